@@ -26,7 +26,7 @@ test-botocore: $(PYTHON_PACKAGES)
 		rm -rf .build/botocore && \
 		$(BIN)/pip install --quiet --no-compile --target .build/botocore "boto3$$version" "botocore$$version" && \
 		PYTHONPATH=.build/botocore $(BIN)/pytest --quiet -k 'not random or fakeredis-0' \
-			tests/client tests/throttle/test_retries.py || exit 1; \
+			tests/layers/clients/*.py tests/layers/core tests/layers/stages/throttling/test_retries.py || exit 1; \
 	done
 
 test-install: $(PYTHON_PACKAGES) $(NODE_PACKAGES)

@@ -17,11 +17,11 @@ from botocore.session import get_session
 
 from benchmarks.canned import ITEMS, TABLE, canned_dynamodb, key
 from benchmarks.measuring import Result, compare
-from sunward._settings import load_settings
-from sunward.config._export import settings_json
+from sunward.config.schema import settings_json
+from sunward.runtime import load_settings
 from sunward_cli.local.gateway import proxy_event
-from sunward_cli.local.servers import HttpRequest
-from sunward_lambdas.routes import data_door
+from sunward_cli.local.http.messages import HttpRequest
+from sunward_lambdas.handlers.api import data_door
 from tests.support.configs import config_from
 from tests.support.valkey import ValkeyServer
 
@@ -29,7 +29,7 @@ CONTEXT = SimpleNamespace(get_remaining_time_in_millis=lambda: 28_000)
 ORDER = "/tables/orders/items/ada/000000"
 
 SUNWARD = """
-from sunward_lambdas.{module} import handler
+from sunward_lambdas.handlers.{module} import handler
 context = SimpleNamespace(get_remaining_time_in_millis=lambda: 28_000)
 for event in {events}:
     assert handler(event, context)["statusCode"] == 200

@@ -23,12 +23,12 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 
 import sunward
 from benchmarks.measuring import Result
-from sunward._settings import CACHE_URL_VARIABLE, FILE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
-from sunward.config._export import settings_json
-from sunward_cli.local.capacity.buckets import Resource
-from sunward_cli.local.database import Database
-from sunward_cli.local.emulator import ACCOUNT, Emulator
-from sunward_cli.local.servers import HttpServer
+from sunward.config.schema import settings_json
+from sunward.runtime import CACHE_URL_VARIABLE, FILE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
+from sunward_cli.local.dynamodb.capacity.buckets import Resource
+from sunward_cli.local.dynamodb.database import Database
+from sunward_cli.local.dynamodb.emulator import ACCOUNT, Emulator
+from sunward_cli.local.http.servers import HttpServer
 from tests.support.configs import config_from
 from tests.support.tables import order
 from tests.support.valkey import ValkeyServer

@@ -2,11 +2,11 @@ import click
 
 from sunward_cli.commands.backfill import backfill
 from sunward_cli.commands.call import call
-from sunward_cli.commands.check import check
+from sunward_cli.commands.check.command import check
 from sunward_cli.commands.dev import dev
 from sunward_cli.commands.fault import fault
 from sunward_cli.commands.flush import flush
-from sunward_cli.commands.handover import handover
+from sunward_cli.commands.handover.command import handover
 from sunward_cli.commands.init import init
 from sunward_cli.commands.run import run
 from sunward_cli.commands.status import status

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from sunward.config import ConfigError, load
-from sunward.config._schema import Config
+from sunward.config import Config, ConfigError, load
 
 DEFAULT_PORT = 8000
 PORT = click.IntRange(1, 65535)
@@ -30,7 +29,7 @@ local_option = click.option(
 )
 
 
-class AimedCommand(click.Command):
+class LocalOptionCommand(click.Command):
     """A command with `--local [PORT]`, whose value may be left out even before an argument."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

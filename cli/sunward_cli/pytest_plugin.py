@@ -34,11 +34,11 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
     import valkey
 
     import sunward
-    from sunward._route import ControlTable
-    from sunward._route.handover import Handovers
-    from sunward._settings import CACHE_URL_VARIABLE
-    from sunward._transport import DynamoDBTransport
-    from sunward_cli.local.tables import control_table_definition, table_definitions
+    from sunward.ownership import ControlTable
+    from sunward.ownership.handover import Handovers
+    from sunward.runtime import CACHE_URL_VARIABLE
+    from sunward.stages.transports.dynamodb import DynamoDBTransport
+    from sunward_cli.tables import control_table_definition, table_definitions
 
     with moto.mock_aws():
         plain, region = boto3.client("dynamodb"), config.tables_region
@@ -57,9 +57,14 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
 def _pose_as_a_function(pytest_config: pytest.Config, path: str) -> Any:
     import moto  # noqa: F401  (it intercepts only the clients that are made after its import)
 
-    from sunward import _settings
     from sunward.config import ConfigError, load
-    from sunward.config._export import settings_json
+    from sunward.config.schema import settings_json
+    from sunward.runtime import (
+        CACHE_URL_VARIABLE,
+        FILE_NAME,
+        FILE_VARIABLE,
+        TABLE_ARN_PREFIX_VARIABLE,
+    )
     from sunward_cli.local.cache import EmbeddedCache, with_embedded_cache
 
     try:
@@ -69,18 +74,18 @@ def _pose_as_a_function(pytest_config: pytest.Config, path: str) -> Any:
     folder, patch = tempfile.TemporaryDirectory(prefix="sunward-"), pytest.MonkeyPatch()
     pytest_config.add_cleanup(folder.cleanup)
     pytest_config.add_cleanup(patch.undo)
-    settings, region = Path(folder.name, _settings.FILE_NAME), config.tables_region
+    settings, region = Path(folder.name, FILE_NAME), config.tables_region
     settings.write_bytes(settings_json(config))
     variables = {
         **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "testing"),
         **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), region),
-        _settings.FILE_VARIABLE: str(settings),
-        _settings.TABLE_ARN_PREFIX_VARIABLE: f"arn:aws:dynamodb:{region}:123456789012:table/",
+        FILE_VARIABLE: str(settings),
+        TABLE_ARN_PREFIX_VARIABLE: f"arn:aws:dynamodb:{region}:123456789012:table/",
     }
     if config.cache.engine == "valkey":
         cache = EmbeddedCache()
         pytest_config.add_cleanup(cache.close)
-        variables[_settings.CACHE_URL_VARIABLE] = cache.url
+        variables[CACHE_URL_VARIABLE] = cache.url
     for name in [name for name in os.environ if name.startswith(("AWS_ENDPOINT_URL", "SUNWARD_"))]:
         patch.delenv(name)
     for name, value in variables.items():

@@ -1,6 +1,7 @@
 """The running system that a command aims at. It never falls back from one kind to the other."""
 
 import threading
+import time
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,9 +11,10 @@ from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError, MissingDependencyException
 from botocore.session import get_session
 
-from sunward._core.errors import code_of
-from sunward._gateway import Gateway
-from sunward.config._schema import API_URL_OUTPUT, Config
+from sunward.config import Config
+from sunward.config.schema import API_URL_OUTPUT
+from sunward.core import code_of
+from sunward.protocol import ApiClient
 from sunward_cli.options import read_config
 
 CONTROL_PATH = "/_local"
@@ -32,9 +34,9 @@ class Target(Protocol):
     """Tells it from any other that the same directory may be used with."""
     regions: list[str]
 
-    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> Gateway: ...
+    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient: ...
 
-    def front_door(self, access: str) -> Gateway | None:
+    def front_door(self, access: str) -> ApiClient | None:
         """The name for "write" or "read", if the config has a front door."""
 
 
@@ -48,7 +50,7 @@ class Deployed:
         self._session = get_session()
         self._session_lock = threading.Lock()
 
-    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> Gateway:
+    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
         name = self._config.region_stack_name(region)
         brief = ClientConfig(
             connect_timeout=_CONNECT_SECONDS,
@@ -68,17 +70,17 @@ class Deployed:
             raise (NotDeployed if missing else click.ClickException)(message) from None
         for output in stack.get("Outputs", ()):
             if output["OutputKey"] == API_URL_OUTPUT:
-                return Gateway(
+                return ApiClient(
                     output["OutputValue"], region, self._session, (_CONNECT_SECONDS, seconds)
                 )
         raise click.ClickException(f"{name} is {stack['StackStatus']}. Let a deploy finish first.")
 
-    def front_door(self, access: str) -> Gateway | None:
+    def front_door(self, access: str) -> ApiClient | None:
         if not (domain := self._config.routing.domain):
             return None
         url, timeout = f"https://{domain.names[access]}", (_CONNECT_SECONDS, _ANSWER_SECONDS)
         try:
-            return Gateway(url, f"{access} name", self._session, timeout)
+            return ApiClient(url, f"{access} name", self._session, timeout)
         except MissingDependencyException as error:
             raise click.ClickException(f"{error} Or name a --region.") from None
 
@@ -89,7 +91,7 @@ class Local:
     def __init__(self, port: int) -> None:
         self.name = f"local{port}"
         url = f"http://127.0.0.1:{port}{CONTROL_PATH}"
-        self.control = Gateway(url, "", None, (_CONNECT_SECONDS, _ANSWER_SECONDS))
+        self.control = ApiClient(url, "", None, (_CONNECT_SECONDS, _ANSWER_SECONDS))
         try:
             run = orjson.loads(self.control.send("GET", "").content)
             self._urls: dict[str, str] = run["urls"]
@@ -100,13 +102,13 @@ class Local:
             raise click.ClickException(message) from None
         self.regions = list(self._urls)
 
-    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> Gateway:
-        return Gateway(self._urls[region], region, None, (_CONNECT_SECONDS, seconds))
+    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
+        return ApiClient(self._urls[region], region, None, (_CONNECT_SECONDS, seconds))
 
-    def front_door(self, access: str) -> Gateway | None:
+    def front_door(self, access: str) -> ApiClient | None:
         if not (url := self._names.get(access)):
             return None
-        return Gateway(url, f"{access} name", None, (_CONNECT_SECONDS, _ANSWER_SECONDS))
+        return ApiClient(url, f"{access} name", None, (_CONNECT_SECONDS, _ANSWER_SECONDS))
 
 
 def find_target(config_path: Path, local: int | None) -> Target:
@@ -118,3 +120,28 @@ def known_region(regions: list[str], typed: str) -> str:
     if region not in regions:
         raise click.ClickException(f"There is no region {typed!r}. Use {', '.join(regions)}.")
     return region
+
+
+class Refused(click.ClickException):
+    """The region did not answer, or answered with a problem."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message.strip())
+        self.code = code
+
+
+def ask(gateway: ApiClient, method: str, path: str, document: Any = None, tries: int = 3) -> Any:
+    """Tries again after an answer with `Retry-After`, which means that nothing was done."""
+    body = b"" if document is None else orjson.dumps(document)
+    try:
+        response = gateway.send(method, path, body, {"Content-Type": "application/json"})
+        answer = orjson.loads(response.content)
+    except (BotoCoreError, ValueError) as error:
+        raise Refused(f"{gateway.region} did not answer: {error}") from None
+    if response.status_code < 400:
+        return answer
+    if tries > 1 and (response.status_code == 429 or "Retry-After" in response.headers):
+        time.sleep(1)
+        return ask(gateway, method, path, document, tries - 1)
+    message = f"{gateway.region}: {answer.get('detail', answer)} {answer.get('hint', '')}"
+    raise Refused(message, answer.get("code"))

@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 
 import click
 
-from sunward._route.claims import Claim, Epoch, Move
-from sunward_cli.admin import ask
-from sunward_cli.targets import Target
+from sunward.ownership import Epoch, Move, ScopeState
+from sunward_cli.targets import Target, ask
 
 
 class RegionView(NamedTuple):
     time: float
-    """By the region's clock, as its claims' times are."""
+    """By the region's clock, as its states' times are."""
     write_mode: str
     has_schedule: bool
     has_routing_controls: bool
-    claims: dict[str, Claim | None]
+    states: dict[str, ScopeState | None]
     """Of every scope in the config."""
     replication_lag: dict[str, float | None]
     """By receiving region. Only the status route gives it."""
@@ -50,14 +49,14 @@ class Views:
         return views, failures
 
 
-def newest_claims(views: Iterable[RegionView]) -> dict[str, Claim | None]:
+def newest_states(views: Iterable[RegionView]) -> dict[str, ScopeState | None]:
     """What every region will believe once replication has caught up."""
-    newest: dict[str, Claim | None] = {}
+    newest: dict[str, ScopeState | None] = {}
     for view in views:
-        for scope, claim in view.claims.items():
+        for scope, state in view.states.items():
             known = newest.get(scope)
-            if not known or (claim and claim.epoch > known.epoch):
-                newest[scope] = claim
+            if not known or (state and state.epoch > known.epoch):
+                newest[scope] = state
     return newest
 
 
@@ -67,13 +66,15 @@ def _view(answer: dict[str, Any]) -> RegionView:
         answer["write_mode"],
         answer["has_schedule"],
         answer["has_routing_controls"],
-        {scope: claim and _claim(claim) for scope, claim in answer["scopes"].items()},
+        {scope: state and _scope_state(state) for scope, state in answer["scopes"].items()},
         answer.get("replication_lag", {}),
     )
 
 
-def _claim(document: dict[str, Any]) -> Claim:
+def _scope_state(document: dict[str, Any]) -> ScopeState:
     """A region on an earlier release gives fewer fields."""
-    claim = Claim(**{field: document[field] for field in Claim._fields if field in document})
+    state = ScopeState(
+        **{field: document[field] for field in ScopeState._fields if field in document}
+    )
     move = document["next_move"]
-    return claim._replace(epoch=Epoch(**document["epoch"]), next_move=move and Move(**move))
+    return state._replace(epoch=Epoch(**document["epoch"]), next_move=move and Move(**move))

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from sunward._core.operations import SERVED
-from sunward._core.schema import KeyAttribute, Keyed, Table
-from sunward._gateway import OPERATION_HEADER
-from sunward._settings import Settings
-from sunward_lambdas.http.problems import STATUS
-from sunward_lambdas.protocol import CONTENT_TYPE
-from sunward_lambdas.rest.pages import MAX_LIMIT
+from sunward.core import SERVED, KeyAttribute, Keyed, Table
+from sunward.protocol import OPERATION_HEADER
+from sunward.runtime import Settings
+from sunward_lambdas.dynamodb import CONTENT_TYPE
+from sunward_lambdas.http import STATUS
+from sunward_lambdas.rest import MAX_LIMIT
 
 Json = dict[str, Any]
 

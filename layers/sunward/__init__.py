@@ -4,11 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sunward._client.deadlines import deadline
-    from sunward._client.factories import client, resource
-    from sunward._client.options import Cache, TableCache
-    from sunward._connect import connect
-    from sunward._core.diagnosis import Diagnosis, diagnose
+    from sunward.clients import Cache, TableCache, client, deadline, resource
+    from sunward.clients.connect import connect
+    from sunward.core import Diagnosis, diagnose
 
 __all__ = [
     "Cache",
@@ -21,23 +19,18 @@ __all__ = [
     "resource",
 ]
 
-_MODULES = {
-    "Cache": "_client.options",
-    "Diagnosis": "_core.diagnosis",
-    "diagnose": "_core.diagnosis",
-    "TableCache": "_client.options",
-    "client": "_client.factories",
-    "connect": "_connect",
-    "deadline": "_client.deadlines",
-    "resource": "_client.factories",
+_PACKAGES = {
+    **dict.fromkeys(("Diagnosis", "diagnose"), "core"),
+    **dict.fromkeys(("Cache", "TableCache", "client", "deadline", "resource"), "clients"),
+    "connect": "clients.connect",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, since Sunward's own functions need neither these names nor boto3."""
-    if name not in _MODULES:
+    if name not in _PACKAGES:
         raise AttributeError(f"module 'sunward' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"sunward.{_MODULES[name]}"), name)
+    value = globals()[name] = getattr(import_module(f"sunward.{_PACKAGES[name]}"), name)
     return value
 
 

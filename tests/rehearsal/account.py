@@ -17,10 +17,10 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.httpsession import URLLib3Session
 
-from sunward._gateway import reachable_url
-from sunward._route.control import ControlTable
-from sunward._transport import DynamoDBTransport
-from sunward.config._schema import API_URL_OUTPUT
+from sunward.config.schema import API_URL_OUTPUT
+from sunward.ownership import ControlTable
+from sunward.protocol.api_client import reachable_url
+from sunward.stages.transports.dynamodb import DynamoDBTransport
 from tests.rehearsal.emulator import ROOT
 
 PROGRAMS = Path(sys.executable).parent
@@ -77,7 +77,9 @@ class Account:
 
     def function(self, region, module):
         functions = self.client("lambda", region).list_functions()["Functions"]
-        (found,) = [f for f in functions if f["Handler"] == f"sunward_lambdas.{module}.handler"]
+        (found,) = [
+            f for f in functions if f["Handler"] == f"sunward_lambdas.handlers.{module}.handler"
+        ]
         return found
 
     def invoke(self, region, arn, event):

@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from sunward_stacks._packaging import target
+from sunward_stacks.packaging import target
 
-target.LAMBDA = target.Target("{}.{}".format(*sys.version_info), platforms=())
+target.LAMBDA = target.BuildTarget("{}.{}".format(*sys.version_info), platforms=())
 runpy.run_path(sys.argv[1] if sys.argv[1:] else "app.py", run_name="__main__")

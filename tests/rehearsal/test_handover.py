@@ -41,7 +41,7 @@ def test_sunward_status_shows_every_regions_view(operator, config, successor):
 
 def test_deploying_again_changes_nothing(deployed, config, successor):
     assert deployed.deploy().count("(no changes)") == len(config.regions) + 1
-    assert deployed.control_table(config.tables_region).claims["primary"].owner == successor
+    assert deployed.control_table(config.tables_region).states["primary"].owner == successor
 
 
 def test_enrolling_again_does_not_move_the_owner_back(deployed, caller, config, successor):

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.release.promises import CONFIGS
-from tests.routing.world import World
+from tests.support.world import World
 
 
 @pytest.fixture

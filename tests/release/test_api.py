@@ -8,10 +8,10 @@ import pytest
 
 import sunward
 from tests.release.promises import as_set, assert_kept, not_allowed, promised
-from tests.routing.world import DOWN, EU, change
 from tests.support.answers import error, throttling
 from tests.support.configs import ROOT
 from tests.support.local import http
+from tests.support.world import DOWN, EU, change
 
 ORDERS = "/tables/orders/items"
 HERE, THERE = f"{ORDERS}/us%23ada/1", f"{ORDERS}/eu%23bob/1"

@@ -13,9 +13,9 @@ import valkey
 
 import sunward
 from tests.release.promises import CONFIGS, assert_kept, promised
-from tests.routing.world import EU, World, change
 from tests.support.configs import config_from
 from tests.support.region import MotoRegion
+from tests.support.world import EU, World, change
 
 ORDERS = "/tables/orders/items"
 BY_STATUS = "/tables/orders/indexes/by-status/items?key=new"

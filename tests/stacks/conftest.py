@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sunward.config._schema import MAX_TABLES
-from sunward.config._tables import MAX_INDEXES
+from sunward.config.schema.root import MAX_TABLES
+from sunward.config.schema.tables import MAX_INDEXES
 from tests.stacks.templates import ROOT, Deployment
 
 CONFIGS = Path(__file__).with_name("configs")

@@ -5,7 +5,7 @@ import io
 import urllib3
 from botocore.awsrequest import AWSResponse
 
-from sunward._core import wire
+from sunward.core import wire
 
 TABLE_ARN = "arn:aws:dynamodb:us-east-1:123456789012:table/"
 

@@ -35,6 +35,28 @@ partition_key = "key"
 ttl_attribute = "ttl"
 """
 
+SHARDED = """
+name = "shop"
+regions = ["us-east-1", "eu-west-1"]
+
+[routing]
+write_mode = "any-region"
+
+[tables.orders]
+partition_key = "customerId"
+sort_key = "orderId"
+stamp_from_stream = true
+
+[tables.orders.indexes.by-status]
+partition_key = "status"
+sort_key = "createdAt"
+shards = 8
+
+[tables.orders.indexes.by-name]
+partition_key = "name"
+shards = 3
+"""
+
 
 def config_from(text):
     with tempfile.TemporaryDirectory() as directory:

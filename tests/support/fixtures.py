@@ -1,3 +1,4 @@
+from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 import boto3
@@ -6,13 +7,16 @@ import pytest
 import valkey
 from botocore.httpsession import URLLib3Session
 
-from sunward._cache import backlog
+import sunward
+from sunward.stages.cache import backlog
 from sunward_cli.local.cache import EmbeddedCache
+from sunward_cli.local.dynamodb.emulator import Emulator
 from tests.support.configs import SHOP, config_from
 from tests.support.region import MotoRegion
 from tests.support.tables import cached_client, create_tables
 from tests.support.valkey import ValkeyServer
 from tests.support.wiretap import Wiretap
+from tests.support.world import ONE_REGION, YOUR_REGION, World
 
 
 @pytest.fixture(autouse=True)
@@ -101,3 +105,29 @@ def client(plain, cache_url):
 @pytest.fixture
 def wire(client):
     return Wiretap(client.meta.events)
+
+
+@pytest.fixture
+def world(aws, cache_url):
+    with closing(World(ONE_REGION, cache_url)) as world:
+        yield world
+
+
+@pytest.fixture
+def homes(aws, cache_url):
+    with closing(World(YOUR_REGION, cache_url)) as world:
+        yield world
+
+
+@pytest.fixture
+def connect():
+    with ExitStack() as cleanup:
+        yield lambda *urls, **more: cleanup.enter_context(closing(sunward.connect(*urls, **more)))
+
+
+@pytest.fixture(scope="session")
+def emulator(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("emulator")
+    with (directory / "log").open("wb") as log, closing(Emulator(directory, log)) as emulator:
+        emulator.wait_until_ready()
+        yield emulator

@@ -6,7 +6,7 @@ from contextlib import suppress
 import urllib3
 from click.testing import CliRunner
 
-from sunward._core import wire
+from sunward.core import wire
 from sunward_cli.main import main
 from tests.support.region import Response
 from tests.support.valkey import free_port

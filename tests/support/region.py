@@ -12,15 +12,15 @@ import boto3
 import orjson
 from botocore.session import get_session
 
-from sunward._core import wire
-from sunward._settings import parse_settings
-from sunward.config._export import settings_json
+from sunward.config.schema import settings_json
+from sunward.core import wire
+from sunward.runtime.settings import parse_settings
 from sunward_cli.local.gateway import DEVELOPER, proxy_event, proxy_response
-from sunward_cli.local.servers import HttpRequest
-from sunward_cli.local.tables import table_definitions
-from sunward_lambdas.admin import Admin
-from sunward_lambdas.invalidator import StreamHandler
-from sunward_lambdas.routes import data_door
+from sunward_cli.local.http.messages import HttpRequest
+from sunward_cli.tables import table_definitions
+from sunward_lambdas.handlers.admin import Admin
+from sunward_lambdas.handlers.api import data_door
+from sunward_lambdas.handlers.invalidator import StreamHandler
 from tests.support.wiretap import Wiretap
 
 

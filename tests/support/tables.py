@@ -3,7 +3,7 @@
 from contextlib import closing
 
 import sunward
-from sunward_cli.local.tables import table_definitions
+from sunward_cli.tables import table_definitions
 from tests.support.configs import SHOP, config_from
 
 ORDERS, USERS, READINGS = "shop-orders", "shop-users", "shop-readings"

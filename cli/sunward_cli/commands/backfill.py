@@ -9,16 +9,15 @@ import orjson
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from sunward._gateway import Gateway
-from sunward_cli.admin import ask
-from sunward_cli.options import AimedCommand, config_option, local_option
-from sunward_cli.targets import find_target
+from sunward.protocol import ApiClient
+from sunward_cli.options import LocalOptionCommand, config_option, local_option
+from sunward_cli.targets import ask, find_target
 
 _TRIES = 10
 _END = "end"
 
 
-@click.command(cls=AimedCommand)
+@click.command(cls=LocalOptionCommand)
 @click.argument("table")
 @click.option(
     "--rate",
@@ -70,7 +69,7 @@ class _Job:
             except (ValueError, LookupError, TypeError):
                 raise click.ClickException(f"{path} is damaged. Delete it.") from None
 
-    def run(self, gateway: Gateway, rate: int, label: str) -> None:
+    def run(self, gateway: ApiClient, rate: int, label: str) -> None:
         segments = len(self.state["cursors"])
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         self._progress = Progress(*columns, console=Console(stderr=True))
@@ -84,7 +83,7 @@ class _Job:
             self._progress.update(self._task, total=self.state["scanned"])
         self._path.unlink(missing_ok=True)
 
-    def _work(self, gateway: Gateway, segment: int, rate: float) -> None:
+    def _work(self, gateway: ApiClient, segment: int, rate: float) -> None:
         cursors = self.state["cursors"]
         where = {"table": self._table, "segment": segment, "segments": len(cursors), "rate": rate}
         while cursors[segment] != _END and not self._stopping.is_set():

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 import click
 from botocore.exceptions import BotoCoreError
 
-from sunward_cli.options import AimedCommand, config_option, local_option
+from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import find_target, known_region
 
 _READS = ("GET", "HEAD", "OPTIONS")
@@ -17,7 +17,7 @@ _HEADER = re.compile(r" *([\w!#$%&'*+.^`|~-]+) *:([ -~]*)", re.ASCII)
 _ESCAPE_OR_PERCENT = re.compile(r"%([0-9A-Fa-f]{2})?")
 
 
-@click.command(cls=AimedCommand)
+@click.command(cls=LocalOptionCommand)
 @click.argument("method", type=_METHODS, metavar="METHOD")
 @click.argument("path")
 @click.option(

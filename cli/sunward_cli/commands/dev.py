@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from sunward._core.schema import KeyAttribute
-from sunward.config._schema import Config
+from sunward.config import Config
+from sunward.core import KeyAttribute
 from sunward_cli.options import DEFAULT_PORT, LAG, PORT, config_option, read_config
 
 

@@ -3,10 +3,9 @@ from typing import Any, get_args
 
 import click
 
-from sunward._core.diagnosis import Limit
-from sunward_cli.admin import ask
-from sunward_cli.options import DEFAULT_PORT, LAG, PORT, AimedCommand
-from sunward_cli.targets import Local, known_region
+from sunward.core import Limit
+from sunward_cli.options import DEFAULT_PORT, LAG, PORT, LocalOptionCommand
+from sunward_cli.targets import Local, ask, known_region
 
 KINDS = [kind for kind in get_args(Limit) if kind != "unknown"]
 
@@ -31,11 +30,11 @@ _local_option: Callable[[Any], Any] = click.option(
 _region_option = click.option("--region", help="Every region, unless given.")
 
 
-class _AimedGroup(AimedCommand, click.Group):
-    command_class = AimedCommand
+class _LocalOptionGroup(LocalOptionCommand, click.Group):
+    command_class = LocalOptionCommand
 
 
-@click.group(cls=_AimedGroup)
+@click.group(cls=_LocalOptionGroup)
 @_local_option
 def fault() -> None:
     """Break or mend part of a local run. It never touches AWS."""

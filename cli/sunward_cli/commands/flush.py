@@ -2,14 +2,13 @@ from pathlib import Path
 
 import click
 
-from sunward_cli.admin import ask
-from sunward_cli.options import AimedCommand, config_option, local_option
-from sunward_cli.targets import find_target, known_region
+from sunward_cli.options import LocalOptionCommand, config_option, local_option
+from sunward_cli.targets import ask, find_target, known_region
 
 MAX_ROUNDS = 100
 
 
-@click.command(cls=AimedCommand)
+@click.command(cls=LocalOptionCommand)
 @click.option("--region", help="The region whose cache to empty. The first one, unless given.")
 @config_option
 @local_option

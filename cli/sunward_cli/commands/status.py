@@ -11,13 +11,12 @@ from botocore.exceptions import BotoCoreError
 from rich.console import Console
 from rich.table import Table
 
-from sunward._gateway import Gateway
-from sunward._route.claims import Claim
-from sunward._settings import PRIMARY
-from sunward_cli.admin import Refused, ask
-from sunward_cli.options import AimedCommand, config_option, local_option
-from sunward_cli.targets import Target, find_target
-from sunward_cli.views import RegionView, Views, newest_claims
+from sunward.ownership import ScopeState
+from sunward.protocol import ApiClient
+from sunward.runtime import PRIMARY
+from sunward_cli.options import LocalOptionCommand, config_option, local_option
+from sunward_cli.targets import Refused, Target, ask, find_target
+from sunward_cli.views import RegionView, Views, newest_states
 
 _ANSWER_SECONDS = 6
 
@@ -25,7 +24,7 @@ Report = dict[str, Any]
 """What `--json` prints, or a part of it. Scripts read it: add fields, and never change one."""
 
 
-@click.command(cls=AimedCommand)
+@click.command(cls=LocalOptionCommand)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and not a table.")
 @config_option
 @local_option
@@ -51,7 +50,7 @@ def _report(target: Target) -> Report:
     with ThreadPoolExecutor(len(target.regions)) as pool:
         examined = list(pool.map(lambda region: _examine(views, region), target.regions))
     seen = [view for _, view in examined if view]
-    newest = _scopes(newest_claims(seen))
+    newest = _scopes(newest_states(seen))
     regions = {name: found for name, (found, _) in zip(target.regions, examined, strict=True)}
     held = [found["scopes"] for found in regions.values() if found["scopes"] is not None]
     return {
@@ -90,10 +89,10 @@ def _examine(views: Views, region: str) -> tuple[Report, RegionView | None]:
         view = asked.result()
     except click.ClickException as error:
         return found | {"health": found["health"] or "unknown", "error": error.message}, None
-    return found | {"scopes": _scopes(view.claims), "replication_lag": view.replication_lag}, view
+    return found | {"scopes": _scopes(view.states), "replication_lag": view.replication_lag}, view
 
 
-def _health(gateway: Gateway) -> str:
+def _health(gateway: ApiClient) -> str:
     try:
         code = gateway.send("GET", "/health").status_code
     except BotoCoreError:
@@ -101,23 +100,23 @@ def _health(gateway: Gateway) -> str:
     return "ok" if code == 200 else "unhealthy" if code >= 500 else "unknown"
 
 
-def _cache(gateway: Gateway) -> Any:
+def _cache(gateway: ApiClient) -> Any:
     with suppress(Refused):
         return ask(gateway, "GET", "/admin/cache")
     return None
 
 
-def _scopes(claims: dict[str, Claim | None]) -> Report:
-    return {scope: claim and _scope(claim) for scope, claim in claims.items()}
+def _scopes(states: dict[str, ScopeState | None]) -> Report:
+    return {scope: state and _scope(state) for scope, state in states.items()}
 
 
-def _scope(claim: Claim) -> Report:
-    move = claim.next_move
+def _scope(state: ScopeState) -> Report:
+    move = state.next_move
     return {
-        "owner": claim.owner,
-        "draining_to": claim.successor,
-        "forced": claim.forced,
-        "abandoned": claim.abandoned,
+        "owner": state.owner,
+        "draining_to": state.successor,
+        "forced": state.forced,
+        "abandoned": state.abandoned,
         "next_move": move and {"to": move.to, "at": _moment(move.at)},
     }
 

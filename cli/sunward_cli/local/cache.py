@@ -10,7 +10,7 @@ from fakeredis import TcpFakeServer
 from valkey import Valkey
 from valkey.exceptions import ValkeyError
 
-from sunward.config._schema import Config
+from sunward.config import Config
 from sunward_cli.local.children import LOOPBACK
 
 

@@ -4,8 +4,8 @@ import time
 
 import orjson
 
-from sunward_cli.local.messages import HttpRequest, HttpResponse
-from sunward_cli.local.replication import Replication
+from sunward_cli.local.dynamodb.replication import Replication
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 
 
 def metric_data(replication: Replication, region: str, request: HttpRequest) -> HttpResponse:

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.resources import files
 
-from sunward_cli.local.messages import HttpRequest, HttpResponse, refuse_method
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse, refuse_method
 
 _PAGE = b"""<!doctype html>
 <html lang="en">

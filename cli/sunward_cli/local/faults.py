@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sunward._core.diagnosis import Limit
-from sunward_cli.local.capacity.buckets import Access, Buckets, Resource
+from sunward.core import Limit
+from sunward_cli.local.dynamodb.capacity.buckets import Access, Buckets, Resource
 from sunward_cli.local.relay import Relay
 from sunward_cli.options import MAX_LAG
 

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, quote
 
-from sunward._core.operations import READS
-from sunward._gateway import FORWARD_HEADER, OPERATION_HEADER
-from sunward_cli.local.emulator import ACCOUNT
+from sunward.core import READS
+from sunward.protocol import FORWARD_HEADER, OPERATION_HEADER
+from sunward_cli.local.dynamodb.emulator import ACCOUNT
 from sunward_cli.local.functions import MAX_PAYLOAD_BYTES, Function, FunctionFailed
-from sunward_cli.local.messages import HttpRequest, HttpResponse, problem
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem
 from sunward_cli.local.threads import in_a_thread
 
 MAX_URL_LENGTH = 10_240

@@ -9,18 +9,18 @@ from typing import IO
 import click
 import orjson
 
-from sunward._core.errors import MALFORMED
-from sunward._settings import CACHE_URL_VARIABLE, SIGN_IN_ROLE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
-from sunward.config._schema import Config
+from sunward.config import Config
+from sunward.core import MALFORMED
+from sunward.runtime import CACHE_URL_VARIABLE, SIGN_IN_ROLE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
 from sunward_cli.local import cloudwatch, gateway
 from sunward_cli.local.cache import EmbeddedCache
-from sunward_cli.local.database import Database
-from sunward_cli.local.emulator import ACCOUNT, Emulator, Record
+from sunward_cli.local.dynamodb.database import Database
+from sunward_cli.local.dynamodb.emulator import ACCOUNT, Emulator, Record
+from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.functions import Function, FunctionFailed
-from sunward_cli.local.messages import HttpRequest, HttpResponse, problem, refuse_method
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_method
+from sunward_cli.local.http.servers import HttpServer
 from sunward_cli.local.relay import Relay, can_relay
-from sunward_cli.local.replication import Replication
-from sunward_cli.local.servers import HttpServer
 from sunward_cli.local.sts import SIGN_IN_ROLE, Denied, Sts
 from sunward_lambdas.timeouts import TIMEOUTS
 
@@ -30,7 +30,7 @@ STREAM_BATCH = 100
 _REDELIVERY_SECONDS = 0.5
 
 
-class Region:
+class LocalRegion:
     def __init__(
         self,
         name: str,
@@ -69,7 +69,7 @@ class Region:
             self._connect_cache(cleanup)
         self._functions = {
             function: cleanup.enter_context(
-                closing(Function(f"sunward_lambdas.{function}", seconds, self.env, log))
+                closing(Function(f"sunward_lambdas.handlers.{function}", seconds, self.env, log))
             )
             for function, seconds in TIMEOUTS.items()
         }

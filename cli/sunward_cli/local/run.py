@@ -13,21 +13,20 @@ from typing import Self
 
 import click
 
-from sunward._settings import CACHE_URL_VARIABLE, FILE_NAME, FILE_VARIABLE
-from sunward.config._export import settings_json
-from sunward.config._schema import Config
+from sunward.config import Config
+from sunward.config.schema import settings_json
+from sunward.runtime import CACHE_URL_VARIABLE, FILE_NAME, FILE_VARIABLE
 from sunward_cli.local import docs
-from sunward_cli.local.archive import Archive
+from sunward_cli.local.admin import LocalAdmin
 from sunward_cli.local.cache import check_reachable, with_embedded_cache, with_own_cache
-from sunward_cli.local.control import Control
-from sunward_cli.local.emulator import Emulator
+from sunward_cli.local.dynamodb.archive import Archive, restore
+from sunward_cli.local.dynamodb.emulator import Emulator
+from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.faults import Faults
-from sunward_cli.local.messages import HttpRequest, HttpResponse
-from sunward_cli.local.region import HEALTH_PATHS, Region
-from sunward_cli.local.replication import Replication
-from sunward_cli.local.restore import restore
-from sunward_cli.local.servers import HttpServer
-from sunward_cli.local.steering import Steering
+from sunward_cli.local.front_door import HealthBasedRouting
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse
+from sunward_cli.local.http.servers import HttpServer
+from sunward_cli.local.region import HEALTH_PATHS, LocalRegion
 from sunward_cli.local.sts import Sts
 
 TICK_SECONDS = 3
@@ -97,13 +96,13 @@ class LocalRun:
         self._emulator = cleanup.enter_context(closing(Emulator(directory, log)))
         sts = Sts()
         self.regions = {
-            name: Region(
+            name: LocalRegion(
                 name, self.config, self._emulator, self.replication, sts, env, log, cleanup
             )
             for name in self.config.regions
         }
         with ThreadPoolExecutor() as pool:
-            warming = pool.map(Region.wait_until_ready, self.regions.values())
+            warming = pool.map(LocalRegion.wait_until_ready, self.regions.values())
             self._emulator.wait_until_ready()
             for region in self.regions.values():
                 region.database.create_tables()
@@ -111,11 +110,11 @@ class LocalRun:
                 self._enrol(pool)
             list(warming)
             if self._cache_url:  # it has an earlier run's answers
-                list(pool.map(Region.empty_cache, self.regions.values()))
+                list(pool.map(LocalRegion.empty_cache, self.regions.values()))
         if archive:
             self._restore(archive)
         self.replication.lag = self._lag
-        self._control = Control(self._description(), Faults(self))
+        self._control = LocalAdmin(self._description(), Faults(self))
 
         cleanup.callback(self._stop_loops)
         for name, region in self.regions.items():
@@ -126,7 +125,7 @@ class LocalRun:
                 self._repeat(region.tick, TICK_SECONDS)
             servers[name].serve(partial(self._serve, region))
         for access in HEALTH_PATHS:
-            steering = Steering(list(self.regions.values()), access)
+            steering = HealthBasedRouting(list(self.regions.values()), access)
             servers[access].serve(partial(self._serve_steered, steering))
 
     def _description(self) -> dict[str, object]:
@@ -149,15 +148,15 @@ class LocalRun:
 
     def _enrol(self, pool: ThreadPoolExecutor) -> None:
         """What a deploy does, and the first tick, which records a schedule's next move."""
-        list(pool.map(Region.enrol, self.regions.values(), self.urls.values()))
+        list(pool.map(LocalRegion.enrol, self.regions.values(), self.urls.values()))
         self.regions[self.config.tables_region].tick()
         for region in self.regions.values():
             region.receive_replication()
 
-    def _serve_steered(self, steering: Steering, request: HttpRequest) -> HttpResponse:
+    def _serve_steered(self, steering: HealthBasedRouting, request: HttpRequest) -> HttpResponse:
         return self._serve(steering.choose(), request)
 
-    def _serve(self, region: Region, request: HttpRequest) -> HttpResponse:
+    def _serve(self, region: LocalRegion, request: HttpRequest) -> HttpResponse:
         if answer := self._control.serve(request) or docs.serve(request):
             return answer
         began = time.perf_counter()

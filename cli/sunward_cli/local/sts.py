@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from sunward_cli.local.emulator import ACCOUNT
-from sunward_cli.local.messages import HttpRequest, HttpResponse
+from sunward_cli.local.dynamodb.emulator import ACCOUNT
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 
 SIGN_IN_ROLE = f"arn:aws:iam::{ACCOUNT}:role/sign-in"
 

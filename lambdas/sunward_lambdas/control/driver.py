@@ -7,15 +7,18 @@ from contextlib import contextmanager, suppress
 
 from botocore.session import Session
 
-from sunward._assembly import Assembly
-from sunward._core.pipeline import Meter
-from sunward._core.threads import concurrently
-from sunward._route.control import Address, RowChanged, View
-from sunward._route.handover import Handovers
-from sunward._route.probe import PROBE_SECONDS, NoAnswer, Probe, Unfit
-from sunward._route.schedule import moves_around
-from sunward._settings import MAX_REPLICATION_WAIT, PRIMARY, RECOVERY_VARIABLE, Settings
-from sunward_lambdas.control.peers import Peers
+from sunward.core import Meter, concurrently
+from sunward.ownership import Address, RowChanged, View
+from sunward.ownership.handover import (
+    PROBE_SECONDS,
+    Handovers,
+    NoAnswer,
+    Probe,
+    SuccessorNotReady,
+    moves_around,
+)
+from sunward.runtime import MAX_REPLICATION_WAIT, PRIMARY, RECOVERY_VARIABLE, Assembly, Settings
+from sunward_lambdas.control.peers import PeerClient
 from sunward_lambdas.control.recovery import ClusterFailed, RoutingControls
 from sunward_lambdas.logs import logger
 
@@ -32,7 +35,7 @@ class Driver:
         self.settings = settings
         self.assembly = Assembly(settings, session, meter)
         self.handovers = Handovers(self.assembly.control)
-        self.peers = Peers(settings, session)
+        self.peers = PeerClient(settings, session)
         self._probe = Probe(self.assembly.control, self.peers)
         self._meter = meter
         recovery = os.environ.get(RECOVERY_VARIABLE)
@@ -42,7 +45,7 @@ class Driver:
         """Without the scopes of an earlier config."""
         view = self.assembly.control.read()
         scopes = self.settings.routing.first_owners
-        return view._replace(claims={s: view.claims[s] for s in scopes if s in view.claims})
+        return view._replace(states={s: view.states[s] for s in scopes if s in view.states})
 
     def enrol(self, address: Address) -> None:
         self.assembly.control.announce(address)
@@ -50,7 +53,7 @@ class Driver:
             self.handovers.seed(self.settings.routing.first_owners)
 
     def begin(self, scopes: list[str], successor: str) -> None:
-        """Raises `Unfit` if handing over to it would leave the scopes without a working owner."""
+        """Raises `SuccessorNotReady` if the scopes would be left with no working owner."""
         self.handovers.begin(scopes, successor, self._replication_wait(successor), self._probe)
 
     def advance(self) -> float | None:
@@ -71,13 +74,13 @@ class Driver:
             try:
                 with suppress(RowChanged):
                     self.handovers.follow(PRIMARY, *moves, self._replication_wait, self._probe)
-            except Unfit as reason:
+            except SuccessorNotReady as reason:
                 logger.warning("Skipped a scheduled handover.", reason=str(reason))
                 self._meter("SkippedHandovers", 1, {})
         while (due := self.advance()) is not None and max(due, time.time()) < stop_at:
             time.sleep(max(due - time.time(), _SHORTEST_PAUSE))
         view = self.view()
-        owners = [claim.owner for claim in view.claims.values()]
+        owners = [state.owner for state in view.states.values()]
         self._meter("OwnedScopes", owners.count(self.settings.region), {})
         if self.controls and owners == [self.settings.region]:
             with _cluster_may_fail():
@@ -97,18 +100,18 @@ class Driver:
         the one that has the controls is silent, it may be their rightful owner. Only an owner that
         was itself forced takes them then.
         """
-        claim, on = view.claims[PRIMARY], controls.on()
+        state, on = view.states[PRIMARY], controls.on()
         if not on:  # as new controls are
             return True
-        if claim.controls_moved or claim.successor:
+        if state.controls_moved or state.successor:
             return False
 
         def objects(region: str) -> bool:
             try:
                 epochs = self.peers.epochs(region, view.addresses[region].url, _ASKING_SECONDS)
             except NoAnswer:
-                return region in on and not claim.forced
-            return epochs.get(PRIMARY, claim.epoch) > claim.epoch
+                return region in on and not state.forced
+            return epochs.get(PRIMARY, state.epoch) > state.epoch
 
         others = [region for region in view.addresses if region != self.settings.region]
         if objected := any(concurrently(objects, others)):
@@ -120,12 +123,14 @@ class Driver:
             return 0
         lag = self.peers.replication_lag(successor) or 0
         if lag * LAG_MULTIPLE > MAX_REPLICATION_WAIT:
-            raise Unfit(f"Replication to {successor} has lately been {lag:.0f} s behind.")
+            raise SuccessorNotReady(
+                f"Replication to {successor} has lately been {lag:.0f} s behind."
+            )
         return max(self.settings.routing.replication_wait, lag * LAG_MULTIPLE)
 
     def _primary(self) -> str | None:
-        claim = self.view().claims.get(PRIMARY)
-        return claim.owner if claim else None
+        state = self.view().states.get(PRIMARY)
+        return state.owner if state else None
 
     def _abandoned(self, successor: str, reason: str) -> None:
         logger.warning("Abandoned a handover, and resumed writes.", to=successor, reason=reason)

@@ -9,11 +9,11 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from sunward._core.errors import MALFORMED
-from sunward._gateway import Gateway
-from sunward._route.claims import Epoch
-from sunward._route.probe import NoAnswer
-from sunward._settings import Settings
+from sunward.core import MALFORMED
+from sunward.ownership import Epoch
+from sunward.ownership.handover import NoAnswer
+from sunward.protocol import ApiClient
+from sunward.runtime import Settings
 from sunward_lambdas.logs import logger
 
 RECENT_SECONDS = 300
@@ -24,7 +24,7 @@ _HEALTH_SECONDS = 5
 _BRIEF = Config(connect_timeout=1, read_timeout=3, retries={"total_max_attempts": 1})
 
 
-class Peers:
+class PeerClient:
     def __init__(self, settings: Settings, session: Session) -> None:
         self._settings = settings
         self._session = session
@@ -43,13 +43,13 @@ class Peers:
             if response.status_code != 200:
                 raise NoAnswer(f"{region} answered GET {STATUS_PATH} with {response.status_code}.")
             scopes = orjson.loads(response.content)["scopes"]
-            return {scope: Epoch(**claim["epoch"]) for scope, claim in scopes.items() if claim}
+            return {scope: Epoch(**state["epoch"]) for scope, state in scopes.items() if state}
         except (BotoCoreError, *MALFORMED) as error:
             cause = type(error).__name__
             raise NoAnswer(f"{region} did not answer GET {STATUS_PATH}: {cause}.") from None
 
-    def _new_gateway(self, region: str, url: str) -> Gateway:
-        return Gateway(url, region, self._session, (_CONNECT_SECONDS, _HEALTH_SECONDS))
+    def _new_gateway(self, region: str, url: str) -> ApiClient:
+        return ApiClient(url, region, self._session, (_CONNECT_SECONDS, _HEALTH_SECONDS))
 
     def replication_lag(self, region: str) -> float | None:
         """The worst lately, in seconds, of any table from here to there. Idle tables have none."""

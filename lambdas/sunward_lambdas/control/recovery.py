@@ -9,7 +9,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from sunward._core.errors import code_of
+from sunward.core import code_of
 
 T = TypeVar("T")
 

@@ -8,10 +8,9 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from sunward._core.operations import WRITES
-from sunward._core.pipeline import Params, Reply, Request, Stage
-from sunward._gateway import FORWARD_HEADER, ID_HEADER, MAX_BODY_BYTES, TIME_HEADER
-from sunward._settings import Settings
+from sunward.core import WRITES, Params, Reply, Request, Stage
+from sunward.protocol import FORWARD_HEADER, ID_HEADER, MAX_BODY_BYTES, TIME_HEADER
+from sunward.runtime import Settings
 from sunward_lambdas.http.headers import Headers, decoded
 from sunward_lambdas.http.key_access import check_key_access
 from sunward_lambdas.http.problems import Problem, quoted

@@ -5,14 +5,21 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sunward._core.errors import MALFORMED
-from sunward._core.expressions import MAX_EXPRESSION_LENGTH, queried_partition
-from sunward._core.operations import WRITES, keys_in, reads_in, writes_in
-from sunward._core.pipeline import Params
-from sunward._core.schema import Table
-from sunward._core.values import Value, key_bytes
-from sunward._naming import aliases_of
-from sunward._settings import Settings
+from sunward.core import (
+    MALFORMED,
+    MAX_EXPRESSION_LENGTH,
+    WRITES,
+    Params,
+    Table,
+    Value,
+    key_bytes,
+    keys_in,
+    queried_partition,
+    reads_in,
+    writes_in,
+)
+from sunward.runtime import Settings
+from sunward.stages.naming import aliases_of
 from sunward_lambdas.http.problems import Problem
 
 _PREFIX = "sunward-key."

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward._core.diagnosis import Diagnosis, diagnose
-from sunward._core.errors import (
+from sunward.core import (
     HANDING_OVER,
     REFUSALS,
     WRONG_OWNER,
+    Diagnosis,
     code_of,
     details,
+    diagnose,
     may_have_applied,
     message_of,
     status_of,

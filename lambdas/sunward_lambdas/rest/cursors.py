@@ -6,10 +6,8 @@ They hold no secret, so every region accepts them. They grant nothing that the q
 from base64 import urlsafe_b64encode
 from hashlib import blake2b
 
-from sunward._core import wire
-from sunward._core.pipeline import Params
-from sunward._core.values import Item
-from sunward_lambdas.http.problems import Problem
+from sunward.core import Item, Params, wire
+from sunward_lambdas.http import Problem
 from sunward_lambdas.rest.urls import from_base64url
 
 _CHECKSUM_BYTES = 8

@@ -3,14 +3,18 @@
 import orjson
 from botocore.exceptions import ClientError
 
-from sunward._core.errors import code_of
-from sunward._core.pipeline import Params
-from sunward._core.schema import Table
-from sunward._core.values import Item
-from sunward_lambdas.http import rules
-from sunward_lambdas.http.call import Answer, Call
-from sunward_lambdas.http.fitting import fits, read_to_fit
-from sunward_lambdas.http.problems import APPLIED_BUT_TOO_LARGE, RETRY_SOON, Problem, quoted
+from sunward.core import Item, Params, Table, code_of
+from sunward_lambdas.http import (
+    APPLIED_BUT_TOO_LARGE,
+    RETRY_SOON,
+    Answer,
+    Call,
+    Problem,
+    fits,
+    quoted,
+    read_to_fit,
+)
+from sunward_lambdas.rest import rules
 from sunward_lambdas.rest.merge_patch import NULL, MergePatch
 from sunward_lambdas.rest.plain_json import parse_item, plain_item
 from sunward_lambdas.rest.urls import choice, find_table, key_in_path

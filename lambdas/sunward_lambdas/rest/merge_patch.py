@@ -4,10 +4,8 @@ A patch merges into a map but replaces anything else, and an expression cannot b
 update assumes which attributes are maps, and makes that its condition.
 """
 
-from sunward._core.expressions import MAX_EXPRESSION_LENGTH
-from sunward._core.pipeline import Params
-from sunward._core.values import Item, Value
-from sunward_lambdas.http.problems import Problem
+from sunward.core import MAX_EXPRESSION_LENGTH, Item, Params, Value
+from sunward_lambdas.http import Problem
 
 NULL = {"NULL": True}
 

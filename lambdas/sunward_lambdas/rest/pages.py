@@ -5,13 +5,9 @@ from urllib.parse import unquote
 
 import orjson
 
-from sunward._core.pipeline import Params
-from sunward._core.schema import Index, Keyed, Table
-from sunward._core.values import Item, sort_order
-from sunward._shard import KEEP_STAMP
-from sunward_lambdas.http.call import Answer, Call
-from sunward_lambdas.http.fitting import read_to_fit
-from sunward_lambdas.http.problems import Problem, quoted
+from sunward.core import Index, Item, Keyed, Params, Table, sort_order
+from sunward.stages.sharding import KEEP_STAMP
+from sunward_lambdas.http import Answer, Call, Problem, quoted, read_to_fit
 from sunward_lambdas.rest.cursors import make_cursor, read_cursor
 from sunward_lambdas.rest.plain_json import plain_item
 from sunward_lambdas.rest.urls import choice, find_table, key_value

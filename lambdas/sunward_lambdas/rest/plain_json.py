@@ -6,10 +6,9 @@ from typing import Any, NoReturn
 
 import orjson
 
-from sunward._core.values import Item, Value, canonical_number
-from sunward._core.wire import to_base64
-from sunward_lambdas.http import rules
-from sunward_lambdas.http.problems import Problem, quoted, shortened
+from sunward.core import Item, Value, canonical_number, to_base64
+from sunward_lambdas.http import Problem, quoted, shortened
+from sunward_lambdas.rest import rules
 
 TAGS = frozenset({"$ss", "$ns", "$bs", "$b", "$m"})
 

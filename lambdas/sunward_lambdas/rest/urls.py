@@ -4,11 +4,9 @@ from base64 import b64decode
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from sunward._core.schema import KeyAttribute, Keyed, Table
-from sunward._core.values import Item, Value, canonical_number
-from sunward_lambdas.http import rules
-from sunward_lambdas.http.call import Call
-from sunward_lambdas.http.problems import Problem, quoted
+from sunward.core import Item, KeyAttribute, Keyed, Table, Value, canonical_number
+from sunward_lambdas.http import Call, Problem, quoted
+from sunward_lambdas.rest import rules
 
 
 def find_table(call: Call, segment: str) -> Table:

@@ -1,8 +1,6 @@
-"""`sunward.toml`: its schema, and the checks that the stacks and the commands share.
+"""Reading `sunward.toml`. Functions never import this package, and the layer omits it."""
 
-`load` and `ConfigError` are public. Functions never import this package, and the layer omits it.
-"""
+from sunward.config.loading import ConfigError, load
+from sunward.config.schema import Config
 
-from sunward.config._loading import ConfigError, load
-
-__all__ = ["ConfigError", "load"]
+__all__ = ["Config", "ConfigError", "load"]

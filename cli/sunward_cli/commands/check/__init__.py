@@ -1,0 +1,1 @@
+"""`sunward check`. With `--live` it also finds what deploying would break. It only reads."""

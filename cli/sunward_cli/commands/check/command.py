@@ -1,0 +1,93 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sunward.config import Config
+from sunward.config.checks import Advice, advice
+from sunward_cli.commands.check.account import Account
+from sunward_cli.commands.check.cost import PRICES_OF, CostLine, idle_cost
+from sunward_cli.commands.check.layout import layout_conflicts
+from sunward_cli.commands.check.tables import table_conflicts
+from sunward_cli.options import config_option, read_config
+from sunward_cli.targets import Deployed
+
+_STYLES = {"ok": "bold green", "warning": "bold yellow", "error": "bold red"}
+
+
+@click.command()
+@click.option("--live", is_flag=True, help="Also compare it with what is deployed.")
+@config_option
+def check(live: bool, config_path: Path) -> None:
+    """Review a config for risks and cost. Only --live needs an AWS account.
+
+    Warnings leave the exit status 0. An invalid config, or an error from --live, makes it 1.
+    """
+    config = read_config(config_path)
+    found = list(advice(config))
+    conflicts = _conflicts(config) if live else []
+    console = Console(markup=False, highlight=False)
+    console.print(_heading(config_path, config), end="\n\n")
+    console.print(_bill(idle_cost(config)), "")
+    for each in found:
+        console.print(_entry(each, "warning" if each.fix else "ok"), "")
+    for each in conflicts:
+        console.print(_entry(each, "error"), "")
+    console.print(_verdict(found))
+    if conflicts:
+        console.print(f"{_counted(len(conflicts), 'conflict', 'conflicts')} with what is deployed.")
+        raise SystemExit(1)
+    if live:
+        console.print("Nothing conflicts with what is deployed.")
+
+
+def _conflicts(config: Config) -> list[Advice]:
+    found = [*table_conflicts(config, Account()), *layout_conflicts(config, Deployed(config))]
+    return list(dict.fromkeys(found))  # most regions say the same
+
+
+def _bill(lines: Sequence[CostLine]) -> RenderableType:
+    table = Table("Idle, each month", box=None, pad_edge=False)
+    for heading in ("Number", "Cost"):
+        table.add_column(heading, justify="right")
+    for what, number, each in lines:
+        table.add_row(what, f"{number:,}", f"${number * each:,.2f}" if each else "not known")
+    total = sum(number * (each or 0) for _, number, each in lines)
+    label = "Total" if all(line.each for line in lines) else "Total, of what is known"
+    table.add_row(label, "", f"${total:,.2f}", style="bold")
+    note = f"At {PRICES_OF}. Storage, requests and a few small alarms and metrics are extra."
+    return Group(table, Text(note, "dim"))
+
+
+def _heading(path: Path, config: Config) -> Text:
+    indexes = sum(len(table.indexes) for table in config.tables.values())
+    return Text.assemble(
+        (click.format_filename(path), "bold"),
+        f" is valid: {_counted(len(config.tables), 'table', 'tables')} and "
+        f"{_counted(indexes, 'index', 'indexes')} in {', '.join(config.regions)}.",
+    )
+
+
+def _entry(advice: Advice, grade: str) -> RenderableType:
+    label = Text(grade, _STYLES[grade])
+    entry = Table.grid(padding=(0, 2))
+    entry.add_column(width=len("warning"), justify="right")
+    entry.add_column(overflow="fold")
+    title = Text.assemble((f"[{advice.code}] ", "dim"), (advice.where, "bold"))
+    entry.add_row(label, Group(title, Text(advice.finding)))
+    if advice.fix:
+        entry.add_row(Text("fix", "cyan"), Text(advice.fix))
+    return entry
+
+
+def _verdict(found: Sequence[Advice]) -> Text:
+    if warnings := sum(bool(each.fix) for each in found):
+        return Text(f"{_counted(warnings, 'warning', 'warnings')}.", "bold yellow")
+    return Text("No warnings.", "bold green")
+
+
+def _counted(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"

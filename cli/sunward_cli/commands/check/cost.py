@@ -1,0 +1,89 @@
+"""What a deployment costs while nobody calls it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sunward.config import Config
+
+PRICES_OF = "us-east-1 list prices of 2025"
+
+_HOURS = 730
+_NODE_HOURS = {
+    "cache.t4g.micro": 0.0128,
+    "cache.t4g.small": 0.0256,
+    "cache.t4g.medium": 0.052,
+    "cache.m7g.large": 0.1264,
+    "cache.r7g.large": 0.1752,
+    "dax.t3.small": 0.04,
+    "dax.t3.medium": 0.08,
+    "dax.r5.large": 0.255,
+}
+_ADDRESS = 0.005 * _HOURS
+_NAT_GATEWAY = 0.045 * _HOURS + _ADDRESS
+_ACCELERATOR = 0.025 * _HOURS + 2 * _ADDRESS
+_BALANCER = 0.0225 * _HOURS
+_ENDPOINT_ZONE = 0.01 * _HOURS
+_RECOVERY_CLUSTER = 2.5 * _HOURS
+_READ_UNIT = 0.00013 * _HOURS
+_WRITE_UNIT = 0.00065 * _HOURS
+_ALARM = 0.10
+_DASHBOARD = 3.0
+_PLAIN_CHECK = 0.50
+# HTTPS and a fast interval cost $1 each. Six checkers then call a REST API every 10 s.
+_HTTPS_CHECK = _PLAIN_CHECK + 2 + 6 * 360 * _HOURS * 3.70 / 1e6
+
+
+class CostLine(NamedTuple):
+    what: str
+    number: int
+    each: float | None
+    """Dollars a month. None if the price is not known."""
+
+
+def idle_cost(config: Config) -> list[CostLine]:
+    lines = [*_regional(config), *_capacity(config), *_front_door(config)]
+    return [line for line in lines if line.number]
+
+
+def _regional(config: Config) -> Iterator[CostLine]:
+    cache, regions = config.cache, config.regions
+    if cache.engine != "none":
+        hourly = _NODE_HOURS.get(cache.chosen_node_type)
+        nodes = len(regions) * cache.chosen_nodes * cache.node_groups
+        yield CostLine(f"Cache nodes, {cache.chosen_node_type}", nodes, hourly and hourly * _HOURS)
+    yield CostLine("NAT gateways, to forward", sum(map(config.nat_gateways, regions)), _NAT_GATEWAY)
+    watched = sum(1 + len(table.indexes) for table in config.tables.values())
+    yield CostLine("Throttle alarms", 2 * watched * len(regions), _ALARM)
+    yield CostLine("Dashboard", 1, _DASHBOARD)
+
+
+def _capacity(config: Config) -> Iterator[CostLine]:
+    floors = [
+        capacity
+        for table in config.tables.values()
+        if not table.existing
+        for capacity in (table.capacity, *map(table.index_capacity, table.indexes))
+    ] * len(config.regions)
+    yield CostLine(
+        "Provisioned read units", sum(each.min_reads or 0 for each in floors), _READ_UNIT
+    )
+    yield CostLine(
+        "Provisioned write units", sum(each.min_writes or 0 for each in floors), _WRITE_UNIT
+    )
+
+
+def _front_door(config: Config) -> Iterator[CostLine]:
+    routing, regions = config.routing, len(config.regions)
+    lanes = 2 if config.has_moving_primary else 1
+    if routing.front_door == "route53":
+        controls = routing.route53.recovery_controller
+        yield CostLine(
+            "Health checks, and their requests", (lanes - controls) * regions, _HTTPS_CHECK
+        )
+        yield CostLine("Routing controls' health checks", controls * regions, _PLAIN_CHECK)
+        yield CostLine("Recovery cluster", int(controls), _RECOVERY_CLUSTER)
+    elif routing.front_door == "global-accelerator":
+        zones = sum(map(config.network.zone_count, config.regions))
+        yield CostLine("Accelerators", lanes, _ACCELERATOR)
+        yield CostLine("Load balancers", lanes * regions, _BALANCER)
+        yield CostLine("Interface endpoints, by zone", zones, _ENDPOINT_ZONE)

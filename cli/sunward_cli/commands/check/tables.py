@@ -1,0 +1,135 @@
+"""The config's tables and stacks, against DynamoDB and CloudFormation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sunward.config import Config
+from sunward.config.checks import Advice
+from sunward.config.schema import RECOVERY_REGION
+from sunward_cli.commands.check.account import Account
+from sunward_cli.tables import table_definitions
+
+Definition = dict[str, Any]
+"""A `CreateTable` request or a description, which have much the same shape."""
+
+
+def table_conflicts(config: Config, account: Account) -> Iterator[Advice]:
+    owned = {
+        resource["Properties"]["TableName"]: resource.get("DeletionPolicy")
+        for resource in account.resources(config.tables_region, config.data_stack_name).values()
+        if resource["Type"] == "AWS::DynamoDB::GlobalTable"
+    }
+    owned.pop(config.control_table_name, None)
+    for (name, table), wanted in zip(config.tables.items(), table_definitions(config), strict=True):
+        where, physical = f"tables.{name}", wanted["TableName"]
+        if table.existing:
+            yield from _existing(config, account, name, wanted)
+            continue
+        in_stack = owned.pop(physical, None)
+        found = account.table(config.tables_region, physical)
+        if found and in_stack:
+            yield from _update(config, where, wanted, found)
+        elif found:
+            finding = f"{physical} exists outside the stack, so the deploy cannot make it."
+            yield Advice("taken", where, finding, f'Set existing = "{physical}", or rename.')
+    yield from _dropped(config, owned)
+    yield from _leftover_stacks(config, account)
+
+
+def _existing(config: Config, account: Account, name: str, wanted: Definition) -> Iterator[Advice]:
+    physical = wanted["TableName"]
+    for region in config.regions:
+        where = f"tables.{name}, in {region}"
+        if not (found := account.table(region, physical)):
+            finding = f"There is no table {physical}."
+            yield Advice("no-table", where, finding, "Correct its name, or add a replica there.")
+            continue
+        yield from _shapes(where, wanted, found)
+        for index in sorted(_indexes(wanted).keys() - _indexes(found)):
+            finding = f"{physical} has no index {index}."
+            yield Advice("no-index", where, finding, "Create it, or remove it from the config.")
+        if apart := set(config.regions) - _replicas(found, region):
+            finding = f"{physical} does not replicate to {', '.join(sorted(apart))}."
+            yield Advice("no-replica", where, finding, "Make it a global table in every region.")
+        if name in config.followed_tables(config.tables_region):
+            yield from _stream(where, wanted, found)
+
+
+def _update(config: Config, where: str, wanted: Definition, found: Definition) -> Iterator[Advice]:
+    yield from _shapes(where, wanted, found)
+    yield from _stream(where, wanted, found)
+    changes = {
+        "indexes": _indexes(wanted).keys() ^ _indexes(found).keys(),
+        "regions": set(config.regions) ^ _replicas(found, config.tables_region),
+    }
+    for kind, names in changes.items():
+        if len(names) > 1:
+            finding = f"This adds or removes several {kind}: {', '.join(sorted(names))}."
+            yield Advice(f"many-{kind}", where, finding, "AWS takes one in each deploy.")
+
+
+def _shapes(where: str, wanted: Definition, found: Definition) -> Iterator[Advice]:
+    if (ours := _key(wanted, wanted)) != (theirs := _key(found, found)):
+        finding = f"The table's key is {theirs}, and the config has {ours}."
+        yield Advice("key", where, finding, "A key cannot change: match it, or add a table.")
+    deployed = _indexes(found)
+    for name, shape in _indexes(wanted).items():
+        if deployed.get(name, shape) != shape:
+            finding = f"The index {name} is {deployed[name]}, and the config has {shape}."
+            fix = "An index cannot change: match it, or add one under another name."
+            yield Advice("index", where, finding, fix)
+
+
+def _stream(where: str, wanted: Definition, found: Definition) -> Iterator[Advice]:
+    if found.get("StreamSpecification") != wanted["StreamSpecification"]:
+        finding = "Its stream is off, or lacks an image. Sunward reads both."
+        yield Advice("stream", where, finding, "Turn it on, with the view NEW_AND_OLD_IMAGES.")
+
+
+def _dropped(config: Config, removal_policies: dict[str, str]) -> Iterator[Advice]:
+    adopted = {table.existing for table in config.tables.values()}
+    for name, policy in removal_policies.items():
+        if policy != "Retain":
+            finding = f"{name} would leave the stack, and be deleted with its items."
+            fix = "To keep it, put it back, and deploy once without sandbox."
+            yield Advice("deleted", "tables", finding, fix)
+        elif name not in adopted:
+            finding = f"{name} would leave the stack. Its items stay, and no API serves them."
+            yield Advice("stranded", "tables", finding, "Put it back, unless you mean that.")
+
+
+def _leftover_stacks(config: Config, account: Account) -> Iterator[Advice]:
+    routing = config.routing
+    for region, stack, is_wanted in (
+        (config.tables_region, config.front_door_stack_name, bool(routing.domain)),
+        (RECOVERY_REGION, config.recovery_stack_name, routing.route53.recovery_controller),
+    ):
+        # An account may forbid the regions that it does not use.
+        if not is_wanted and region in config.regions and account.resources(region, stack):
+            finding = f"The stack {stack} is no longer in the config, and goes on billing."
+            yield Advice("leftover", "routing", finding, f"Delete it in {region}.")
+
+
+def _key(keyed: Definition, table: Definition) -> str:
+    types = {each["AttributeName"]: each["AttributeType"] for each in table["AttributeDefinitions"]}
+    return ", ".join(
+        f"{part['AttributeName']} ({part['KeyType']}, {types[part['AttributeName']]})"
+        for part in sorted(keyed["KeySchema"], key=lambda part: part["KeyType"])
+    )
+
+
+def _indexes(table: Definition) -> dict[str, str]:
+    """Each one's key and projection, in words."""
+    return {
+        index["IndexName"]: f"{_key(index, table)} with {_projection(index['Projection'])}"
+        for kind in ("GlobalSecondaryIndexes", "LocalSecondaryIndexes")
+        for index in table.get(kind, ())
+    }
+
+
+def _projection(projection: dict[str, Any]) -> str:
+    return ", ".join(sorted(projection.get("NonKeyAttributes", ()))) or projection["ProjectionType"]
+
+
+def _replicas(table: Definition, region: str) -> set[str]:
+    return {region, *(replica["RegionName"] for replica in table.get("Replicas", ()))}

@@ -1,0 +1,1 @@
+"""`sunward handover`. The regions decide everything: this only asks and watches."""

@@ -1,0 +1,239 @@
+"""Beginning, following and cancelling a planned handover, which its owner carries out."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress
+
+from sunward.core import concurrently
+from sunward.ownership import DRAIN_SECONDS, ScopeState
+from sunward_cli.commands.handover.routing_controls import steer
+from sunward_cli.commands.handover.selection import Selection, by_owner, listed
+from sunward_cli.targets import Refused
+from sunward_cli.views import RegionView, Views, newest_states
+
+POLL_SECONDS = 0.5
+
+NEWS_SECONDS = 60
+"""How long to wait for a region to hear that it is the owner."""
+
+_SILENT_SECONDS = 3
+"""An owner that fails to answer for this long is given up on."""
+
+_GOES_ON = "If this command stops, the owner's tick finishes it. To undo it, add --cancel."
+_OVERRULED = "The handover was cancelled or overruled. See `sunward status`."
+_OR_FORCE = "If it is lost, --force moves ownership without it, and may lose its latest writes."
+
+
+class Planned:
+    def __init__(
+        self, views: Views, to: str, selection: Selection, say: Callable[[str], None]
+    ) -> None:
+        self._views = views
+        self._to = to
+        self._selection = selection
+        self._say = say
+        self._seen: dict[str, RegionView] = {}
+        self._failures: dict[str, str] = {}
+        self._not_moved: dict[str, str] = {}
+        """Why, by scope. The others are seen through, or their writes would wait for a tick."""
+
+    def run(self) -> None:
+        states = self._survey()
+        if not (scopes := self._selection.among(states)):
+            self._say(f"{self._selection.source} owns nothing. Nothing changed.")
+            return
+        try:
+            begun = self._begin(scopes, states)
+            self._explain({scope: state for scope, state in begun.items() if state.successor})
+            settled = self._drain(begun)
+        except KeyboardInterrupt:
+            raise click.ClickException(f"A handover that has begun goes on. {_GOES_ON}") from None
+        if settled:
+            self._await_news(settled)
+            self._say(f"{self._to} owns {listed(settled)}.")
+        if self._not_moved:
+            causes = "\n".join(dict.fromkeys(self._not_moved.values()))
+            raise click.ClickException(f"{listed(self._not_moved)} did not move. {causes}")
+        if any(view.has_routing_controls for view in self._seen.values()):
+            steer(self._views, self._to, self._say)
+
+    def cancel(self) -> None:
+        states = self._survey()
+        scopes = self._selection.among(states, or_all=True)
+        moving = {s: state for s in scopes if (state := states[s]) and state.successor == self._to}
+        if not moving:
+            raise click.ClickException(f"No handover to {self._to} is under way.")
+        for owner, owned in by_owner(moving).items():
+            self._require(owner)
+            try:
+                self._views.change(owner, "cancel", scopes=owned)
+            except Refused as error:
+                if error.code != "wrong_owner":
+                    raise
+                message = f"It is too late to cancel: {owner} has let go. See `sunward status`."
+                raise click.ClickException(message) from None
+            self._say(f"Cancelled. {owner} keeps {listed(owned)}, and takes writes again.")
+
+    def _survey(self) -> dict[str, ScopeState | None]:
+        self._seen, self._failures = self._views.survey()
+        if not self._seen:
+            raise click.ClickException("\n".join(self._failures.values()))
+        return newest_states(self._seen.values())
+
+    def _require(self, owner: str) -> None:
+        if owner not in self._seen:
+            cause = self._failures.get(owner, "It is not in the config.")
+            raise click.ClickException(f"The owner, {owner}, is out of reach. {cause}\n{_OR_FORCE}")
+
+    def _begin(
+        self, scopes: list[str], states: dict[str, ScopeState | None]
+    ) -> dict[str, ScopeState]:
+        """After a 421, the refusing region's view names the owner, or it has yet to hear."""
+        deadline = time.monotonic() + NEWS_SECONDS
+        while True:
+            self._not_moved.clear()
+            try:
+                return self._begin_at_owners({s: self._movable(s, states[s]) for s in scopes})
+            except Refused as error:
+                if error.code != "wrong_owner" or time.monotonic() > deadline:
+                    raise
+            time.sleep(POLL_SECONDS)
+            states = self._survey()
+
+    def _movable(self, scope: str, state: ScopeState | None) -> ScopeState:
+        if not state:
+            raise click.ClickException(f"{scope} has no owner yet. Deploy data_region first.")
+        if state.successor not in (None, self._to):
+            raise click.ClickException(
+                f"{scope} is already being handed over to {state.successor}. Let that finish, "
+                f"or cancel it with `sunward handover {state.successor} --cancel`."
+            )
+        self._require(state.owner)
+        return state
+
+    def _begin_at_owners(self, states: dict[str, ScopeState]) -> dict[str, ScopeState]:
+        due = {
+            scope: state
+            for scope, state in states.items()
+            if not state.successor and (state.owner != self._to or state.forced)
+        }
+        owned = by_owner(due)
+
+        def begin(owner: str) -> None:
+            scopes = owned[owner]
+            try:
+                view = self._views.change(owner, "begin", scopes=scopes, to=self._to)
+            except Refused as error:
+                if error.code != "conflict":
+                    raise
+                self._not_moved |= dict.fromkeys(scopes, error.message)
+                return
+            states.update({scope: view.states[scope] or states[scope] for scope in scopes})
+            if owner == self._to:
+                resumes = " The schedule resumes." if view.has_schedule else ""
+                self._say(f"No longer forced: {listed(scopes)}.{resumes}")
+
+        with Console(stderr=True).status(f"Checking that replication reaches {self._to}"):
+            concurrently(begin, owned)
+        return self._moving(states)
+
+    def _moving(self, states: dict[str, ScopeState]) -> dict[str, ScopeState]:
+        return {scope: state for scope, state in states.items() if scope not in self._not_moved}
+
+    def _explain(self, draining: dict[str, ScopeState]) -> None:
+        for owner, scopes in by_owner(draining).items():
+            wait = max(draining[scope].wait for scope in scopes)
+            replication = wait - DRAIN_SECONDS
+            self._say(f"Handing {listed(scopes)} over from {owner} to {self._to}.")
+            self._say(
+                f"Writes pause for {wait:.3g} s: {DRAIN_SECONDS:g} s for those under way, and "
+                f"{replication:.3g} s for replication{self._reason(owner, replication)}."
+            )
+        if draining:
+            self._say(_GOES_ON)
+
+    def _reason(self, owner: str, replication_wait: float) -> str:
+        from sunward_lambdas.control import LAG_MULTIPLE  # slow to import
+
+        with suppress(Refused):
+            lag = self._views.of(owner).replication_lag.get(self._to)
+            # The lag may have changed since the owner chose the wait.
+            if lag and math.isclose(lag * LAG_MULTIPLE, replication_wait, abs_tol=0.01):
+                return f", which is {LAG_MULTIPLE} times the recent lag of {lag:.3g} s"
+        return ""
+
+    def _drain(self, states: dict[str, ScopeState]) -> dict[str, ScopeState]:
+        console = Console(stderr=True)
+        columns = "{task.description}", BarColumn(), "{task.remaining:.0f} s"
+        bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        with bars:
+            tasks = {
+                scope: bars.add_task(scope, total=state.wait)
+                for scope, state in states.items()
+                if state.successor
+            }
+            while draining := {s: state for s, state in states.items() if state.owner != self._to}:
+                time.sleep(POLL_SECONDS)
+                for owner, scopes in by_owner(draining).items():
+                    view = self._advance(owner)
+                    for scope in scopes:
+                        state = view.states[scope]
+                        if not state or not self._on_course(state):
+                            self._not_moved[scope] = _why_stopped(state)
+                            continue
+                        states[scope] = state
+                        if state.ends_at:
+                            left = max(state.ends_at - view.time, 0)
+                            bars.update(tasks[scope], completed=state.wait - left)
+                states = self._moving(states)
+        return states
+
+    def _advance(self, owner: str) -> RegionView:
+        deadline = time.monotonic() + _SILENT_SECONDS
+        while True:
+            try:
+                return self._views.change(owner, "advance")
+            except Refused as error:
+                if time.monotonic() > deadline:
+                    raise click.ClickException(
+                        f"{error.message}\nThe handover goes on if {owner} is running, and when "
+                        f"it comes back otherwise. {_OR_FORCE}"
+                    ) from None
+            time.sleep(POLL_SECONDS)
+
+    def _on_course(self, state: ScopeState) -> bool:
+        return self._to in (state.owner, state.successor)
+
+    def _await_news(self, settled: dict[str, ScopeState]) -> None:
+        """The new owner starts only when its own copy of the control table says so."""
+        deadline, cause = time.monotonic() + NEWS_SECONDS, ""
+        while time.monotonic() < deadline:
+            try:
+                seen = self._views.of(self._to).states
+            except Refused as error:
+                cause = error.message
+            else:
+                heard = {s: c for s in settled if (c := seen[s]) and c.epoch >= settled[s].epoch}
+                for scope, state in heard.items():
+                    if not self._on_course(state):
+                        raise click.ClickException(f"{scope} did not move. {_OVERRULED}")
+                if heard.keys() == settled.keys():
+                    return
+                cause = "Replication has not delivered the news."
+            time.sleep(POLL_SECONDS)
+        raise click.ClickException(
+            f"The old owner has let go, but after {NEWS_SECONDS} s {self._to} has not taken over. "
+            f"{cause}\nNo region takes these writes until it does. Wait and watch "
+            "`sunward status`, or use --force, which may lose the writes that are held up too."
+        )
+
+
+def _why_stopped(state: ScopeState | None) -> str:
+    if state and state.abandoned:
+        return f"{state.abandoned} {state.owner} abandoned the handover, and takes writes again."
+    return _OVERRULED

@@ -1,1 +1,0 @@
-"""What `sunward handover` does. The regions decide everything: this only asks and watches."""

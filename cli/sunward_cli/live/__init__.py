@@ -1,1 +1,0 @@
-"""`sunward check --live`: what deploying a config would break. It only reads."""

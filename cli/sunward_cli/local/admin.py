@@ -1,0 +1,71 @@
+"""The path through which commands find a local run, and break or mend it."""
+
+import re
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from sunward_cli.local.faults import AnyFault, BadFault, Fault, Faults
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_method
+from sunward_cli.targets import CONTROL_PATH
+
+_FAULTS = re.compile(rf"{CONTROL_PATH}/faults(?:/([0-9]{{1,9}}))?")
+_REQUESTED = TypeAdapter(list[AnyFault])
+
+
+class LocalAdmin:
+    def __init__(self, description: dict[str, Any], faults: Faults) -> None:
+        self._description = description
+        self._faults = faults
+
+    def serve(self, request: HttpRequest) -> HttpResponse | None:
+        """None for a request that is not on the control path."""
+        path = request.path.rstrip("/")
+        if path == CONTROL_PATH:
+            return refuse_method(request, "GET", "HEAD") or _json(self._description)
+        if not (route := _FAULTS.fullmatch(path)):
+            return None
+        methods = ("DELETE",) if route[1] else ("GET", "HEAD", "POST", "DELETE")
+        if refusal := refuse_method(request, *methods):
+            return refusal
+        if _may_be_from_a_web_page(request):
+            detail = "Faults need Content-Type: application/json, and no Origin header."
+            return problem(403, "forbidden", detail, "Use `sunward fault`.")
+        try:
+            faults = self._act(request, int(route[1]) if route[1] else None)
+        except BadFault as error:
+            return problem(400, "invalid_fault", *error.args)
+        return _json(
+            [
+                {"number": number, "region": fault.region, "description": fault.description}
+                for number, fault in faults.items()
+            ]
+        )
+
+    def _act(self, request: HttpRequest, number: int | None) -> dict[int, Fault]:
+        match request.method:
+            case "POST":
+                return self._faults.cause(_parse(request.body))
+            case "DELETE":
+                return self._faults.mend(number)
+        return self._faults.active()
+
+
+def _may_be_from_a_web_page(request: HttpRequest) -> bool:
+    """Any page can reach loopback. Its browser adds Origin, and asks first before sending JSON."""
+    media_type = request.header("Content-Type").partition(";")[0].strip().lower()
+    return bool(request.header("Origin")) or media_type != "application/json"
+
+
+def _parse(body: bytes) -> list[AnyFault]:
+    try:
+        return _REQUESTED.validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "The body"
+        raise BadFault(f"{where}: {first['msg']}.", "Use `sunward fault`.") from None
+
+
+def _json(document: Any) -> HttpResponse:
+    return HttpResponse(200, {"Content-Type": "application/json"}, orjson.dumps(document))

@@ -1,0 +1,144 @@
+"""One region's token buckets."""
+
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from sunward.config import Config
+from sunward.config.schema import Capacity
+from sunward.core import Limit
+
+Access = Literal["read", "write"]
+
+PARTITION_UNITS: dict[Access, int] = {"read": 3000, "write": 1000}
+ACCOUNT_QUOTA = 40_000
+
+
+class Resource(NamedTuple):
+    """A table or an index, for reading or for writing."""
+
+    table: str
+    """Its physical name."""
+    index_name: str | None
+    access: Access
+
+
+class Charge(NamedTuple):
+    resource: Resource
+    partition: bytes | None
+    """None for a scan, which no one partition bears."""
+    units: float
+
+
+class Bucket(NamedTuple):
+    resource: Resource
+    limit: Limit
+    partition: bytes | None
+
+
+class Buckets:
+    """Each holds one second of its rate. Full ones are forgotten, which bounds the memory."""
+
+    def __init__(self, config: Config) -> None:
+        self._usual = dict(_usual_rates(config))
+        self._rates = {resource: dict(rates) for resource, rates in self._usual.items()}
+        self._lock = threading.Lock()
+        self._levels: dict[Bucket, tuple[float, float]] = {}
+        """The units that each held, and when."""
+        self._empty_until: defaultdict[tuple[str, Access], float] = defaultdict(float)
+        self._closed: set[tuple[str, Access]] = set()
+        self._next_sweep = 0.0
+
+    def usual_rate(self, resource: Resource, limit: Limit) -> float:
+        return self._usual[resource].get(limit, math.inf)
+
+    def set_rate(self, resource: Resource, limit: Limit, units: int | None) -> None:
+        """None restores the usual rate. Either way, the limit's buckets start full."""
+        with self._lock:
+            rates = self._rates[resource]
+            rates[limit] = self.usual_rate(resource, limit) if units is None else units
+            self._levels = {
+                bucket: held
+                for bucket, held in self._levels.items()
+                if (bucket.resource, bucket.limit) != (resource, limit)
+            }
+            self._closed = {
+                (each.table, each.access) for each in self._rates if 0 in self._rates[each].values()
+            }
+
+    def may_refuse(self, table: str, access: Access) -> bool:
+        """Whether any bucket of the table or of its indexes may be empty. Cheap to ask."""
+        subject = table, access
+        return subject in self._closed or self._empty_until.get(subject, 0) > time.monotonic()
+
+    def draws(self, charges: list[Charge]) -> dict[Bucket, float]:
+        units: defaultdict[Bucket, float] = defaultdict(float)
+        with self._lock:
+            for resource, partition, amount in charges:
+                for limit in self._rates[resource]:
+                    if limit != "key-range":
+                        units[Bucket(resource, limit, None)] += amount
+                    elif partition is not None:
+                        units[Bucket(resource, limit, partition)] += amount
+        return units
+
+    def empty(
+        self, draws: Mapping[Bucket, float], promised: Mapping[Bucket, float]
+    ) -> list[Bucket]:
+        """Those that would hold less than a unit, once what is `promised` has been paid."""
+        with self._lock:
+            now = time.monotonic()
+            return [each for each in draws if self._level(each, now) - promised.get(each, 0) < 1]
+
+    def pay(self, charges: list[Charge], *, debt: bool = True) -> None:
+        draws = self.draws(charges)
+        with self._lock:
+            now = time.monotonic()
+            if now > self._next_sweep:
+                self._forget_the_full(now)
+            for bucket, units in draws.items():
+                if 0 < (rate := self._rate(bucket)) < math.inf:
+                    level = self._level(bucket, now)
+                    level -= units if debt else min(units, max(level, 0))
+                    self._levels[bucket] = level, now
+                    subject = bucket.resource.table, bucket.resource.access
+                    has_a_unit_at = now + (1 - level) / rate
+                    self._empty_until[subject] = max(self._empty_until[subject], has_a_unit_at)
+
+    def _forget_the_full(self, now: float) -> None:
+        self._levels = {
+            bucket: held
+            for bucket, held in self._levels.items()
+            if self._level(bucket, now) < self._rate(bucket)
+        }
+        self._next_sweep = now + 1
+
+    def _rate(self, bucket: Bucket) -> float:
+        return self._rates[bucket.resource][bucket.limit]
+
+    def _level(self, bucket: Bucket, now: float) -> float:
+        rate = self._rate(bucket)
+        if bucket not in self._levels:
+            return rate
+        level, then = self._levels[bucket]
+        return min(level + (now - then) * rate, rate)
+
+
+def _usual_rates(config: Config) -> Iterator[tuple[Resource, dict[Limit, float]]]:
+    for name, table in config.tables.items():
+        for index in (None, *table.indexes):
+            capacity = table.index_capacity(index) if index else table.capacity
+            for access in PARTITION_UNITS:
+                yield Resource(config.physical_name(name), index, access), _rates(capacity, access)
+
+
+def _rates(capacity: Capacity, access: Access) -> dict[Limit, float]:
+    """Auto scaling is taken to have reached its maximum."""
+    most = (capacity.max_reads if access == "read" else capacity.max_writes) or math.inf
+    rates: dict[Limit, float] = {"key-range": PARTITION_UNITS[access]}
+    if capacity.mode == "provisioned":
+        return {**rates, "provisioned": most}
+    return {**rates, "on-demand-maximum": most, "account-quota": ACCOUNT_QUOTA}

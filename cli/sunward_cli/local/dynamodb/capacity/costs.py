@@ -1,0 +1,85 @@
+"""What reading and writing cost a table and its indexes."""
+
+import math
+from collections.abc import Iterator
+
+from sunward.config import Config
+from sunward.config.schema import TableConfig
+from sunward.core import Item, KeyAttribute, Params, identity, item_size, queried_partition
+from sunward_cli.local.dynamodb.capacity.buckets import Charge, Resource
+
+WRITE_UNIT_BYTES = 1024
+READ_UNIT_BYTES = 4096
+
+
+def read_units(operation: str, read: Params, size: float) -> float:
+    blocks = max(math.ceil(size / READ_UNIT_BYTES), 1)
+    if operation == "TransactGetItems":
+        return blocks * 2
+    return blocks if read.get("ConsistentRead") else blocks / 2
+
+
+class Costs:
+    def __init__(self, name: str, table: TableConfig) -> None:
+        self.name = name
+        self.table = table
+
+    def of_write(self, key: Item, old: Item | None, new: Item | None) -> list[Charge]:
+        """An index pays only if its entry changes, and twice if the entry moves."""
+        charges = [self._write(None, key, old, new)]
+        for index in self.table.indexes:
+            before, after = self._entry(index, old), self._entry(index, new)
+            if before == after:
+                continue
+            index_key = self._index_key(index)
+            if before and after and identity(index_key, before) == identity(index_key, after):
+                charges.append(self._write(index, after, before, after))
+            else:
+                charges += (self._write(index, each, each) for each in (before, after) if each)
+        return charges
+
+    def of_read(self, read: Params, key: Item, units: float) -> Charge:
+        """The `key` of a query or a scan is empty."""
+        index = read.get("IndexName")
+        attributes = self._partition_key(index)
+        values = key or {
+            name: value for name, _ in attributes if (value := queried_partition(read, name))
+        }
+        partition = identity(attributes, values) if values else None
+        return Charge(Resource(self.name, index, "read"), partition, units)
+
+    def _write(self, index: str | None, key: Item, *images: Item | None) -> Charge:
+        size = max(item_size(image or key) for image in images)
+        partition = identity(self._partition_key(index), key)
+        units = math.ceil(size / WRITE_UNIT_BYTES)
+        return Charge(Resource(self.name, index, "write"), partition, units)
+
+    def _entry(self, index: str, item: Item | None) -> Item | None:
+        """What the index holds of the item."""
+        if not item or not all(kind in item.get(name, ()) for name, kind in self._index_key(index)):
+            return None
+        if self.table.indexes[index].projection == "all":
+            return item
+        return {name: item[name] for name in self._projected(index) if name in item}
+
+    def _projected(self, index: str) -> Iterator[str]:
+        yield from (name for name, _ in (*self.table.key, *self._index_key(index)))
+        if isinstance(projection := self.table.indexes[index].projection, list):
+            yield from projection
+
+    def _partition_key(self, index: str | None) -> tuple[KeyAttribute, ...]:
+        return self.table.stored_partition_key(index) if index else (self.table.partition_key,)
+
+    def _index_key(self, index: str) -> tuple[KeyAttribute, ...]:
+        return (*self._partition_key(index), *self.table.indexes[index].key[1:])
+
+
+class Tables:
+    """Each table's costs, by its physical name or its ARN."""
+
+    def __init__(self, config: Config) -> None:
+        names = {config.physical_name(name): table for name, table in config.tables.items()}
+        self._costs = {name: Costs(name, table) for name, table in names.items()}
+
+    def __getitem__(self, name: str) -> Costs:
+        return self._costs[name.rpartition("/")[2]]

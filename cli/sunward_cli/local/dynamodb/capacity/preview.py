@@ -1,0 +1,93 @@
+"""What a write would do to its item, found without applying it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from sunward.core import Item, Write, identity, wire
+from sunward_cli.local.dynamodb.capacity.costs import Costs
+from sunward_cli.local.dynamodb.emulator import Emulator
+
+_OF_AN_UPDATE = {
+    "Key",
+    "UpdateExpression",
+    "ConditionExpression",
+    "ExpressionAttributeNames",
+    "ExpressionAttributeValues",
+    "AttributeUpdates",
+    "Expected",
+    "ConditionalOperator",
+}
+
+
+class Preview:
+    """Only the emulator can evaluate an update, so it is tried on a copy in a scratch table.
+
+    That table is in a region of its own, where no script can list or delete it. The caller must
+    keep other writes out meanwhile.
+    """
+
+    def __init__(
+        self, emulator: Emulator, region: str, was_written: Callable[[str, Item], bool]
+    ) -> None:
+        self._emulator = emulator
+        self._region = region
+        self._scratch_region = f"{region}-preview"
+        self._was_written = was_written
+        self._scratch_tables: set[str] = set()
+
+    def old_items(self, costs: Costs, writes: Sequence[Write]) -> list[Item | None]:
+        """Raises ValueError if the keys are not valid."""
+        key = costs.table.key
+        keys = [{name: write.attributes[name] for name, _ in key} for write in writes]
+        if len({identity(key, each) for each in keys}) < len(keys):
+            raise ValueError("Two writes have the same key")
+        if not any(self._was_written(costs.name, each) for each in keys):
+            return [None] * len(keys)  # so that a flood of new items is cheap to refuse
+        answer = self._call(self._region, "BatchGetItem", RequestItems={costs.name: {"Keys": keys}})
+        found = {identity(key, item): item for item in answer["Responses"][costs.name]}
+        return [found.get(identity(key, each)) for each in keys]
+
+    def new_item(self, costs: Costs, write: Write, old: Item | None) -> Item | None:
+        if write.action == "Update":
+            return self._updated(self._scratch_table(costs), write, old)
+        return {"Put": write.attributes, "Delete": None}.get(write.action, old)
+
+    def _updated(self, scratch: str, write: Write, old: Item | None) -> Item | None:
+        update = {name: value for name, value in write.params.items() if name in _OF_AN_UPDATE}
+        call = partial(self._call, self._scratch_region, TableName=scratch)
+        if old:
+            call("PutItem", Item=old)
+        try:
+            answer = call("UpdateItem", ReturnValues="ALL_NEW", **update)
+        except ValueError:  # such as a failed condition, which changes nothing
+            answer = {}
+        call("DeleteItem", Key=write.attributes)
+        new: Item | None = answer.get("Attributes", old)
+        return new
+
+    def _scratch_table(self, costs: Costs) -> str:
+        name = costs.name
+        if name not in self._scratch_tables:
+            key = costs.table.key
+            self._call(
+                self._scratch_region,
+                "CreateTable",
+                TableName=name,
+                BillingMode="PAY_PER_REQUEST",
+                KeySchema=[
+                    {"AttributeName": attribute.name, "KeyType": role}
+                    for attribute, role in zip(key, ("HASH", "RANGE"), strict=False)
+                ],
+                AttributeDefinitions=[
+                    {"AttributeName": each.name, "AttributeType": each.type} for each in key
+                ],
+            )
+            self._scratch_tables.add(name)
+        return name
+
+    def _call(self, region: str, operation: str, **params: Any) -> Any:
+        status, body, _ = self._emulator.send(region, operation, wire.dumps(params))
+        if status != 200:
+            raise ValueError(f"The emulator refused {operation}")
+        return wire.loads(body)

@@ -1,0 +1,184 @@
+"""A region's DynamoDB: the emulator's tables, with every change noticed as it happens."""
+
+import itertools
+import threading
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import orjson
+
+from sunward.config import Config
+from sunward.core import MALFORMED, READS, UNPROCESSED, WRITES, Item, Params, canonical_number, wire
+from sunward_cli.local.dynamodb import management
+from sunward_cli.local.dynamodb.capacity import billing
+from sunward_cli.local.dynamodb.capacity.admission import Admission, Throttled
+from sunward_cli.local.dynamodb.capacity.buckets import Buckets, Charge
+from sunward_cli.local.dynamodb.capacity.costs import Tables
+from sunward_cli.local.dynamodb.capacity.preview import Preview
+from sunward_cli.local.dynamodb.emulator import Emulator, EmulatorReply, Record
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse
+from sunward_cli.tables import control_table_definition, table_definitions
+
+_write_order = itertools.count()
+"""Shared by all regions, it stands in for the timestamps that decide the last writer."""
+
+
+class Version(NamedTuple):
+    """An item after a write, in DynamoDB's JSON."""
+
+    order: int
+    table: str
+    key: dict[str, Any]
+    item: dict[str, Any] | None
+
+    @property
+    def address(self) -> tuple[str, ...]:
+        parts = (pair for _, value in sorted(self.key.items()) for pair in value.items())
+        return (
+            self.table,
+            *(canonical_number(text) if kind == "N" else text for kind, text in parts),
+        )
+
+
+class Database:
+    """Writes take turns, so that each is streamed, replicated and saved before the next."""
+
+    def __init__(
+        self,
+        config: Config,
+        emulator: Emulator,
+        region: str,
+        on_record: Callable[[Record], None],
+        on_local_write: Callable[[list[Version]], None],
+    ) -> None:
+        self._config = config
+        self._emulator = emulator
+        self._region = region
+        self._on_record = on_record
+        self._on_local_write = on_local_write
+        self._lock = threading.Lock()
+        self._streamed = set(map(config.physical_name, config.tables))
+        self._replicated = {*self._streamed, config.control_table_name}
+        self._latest: dict[tuple[str, ...], int] = {}
+        self.buckets = Buckets(config)
+        self._tables = Tables(config)
+        preview = Preview(emulator, region, self._was_written)
+        self._admission = Admission(region, self._tables, self.buckets, preview)
+
+    def create_tables(self) -> None:
+        config = self._config
+        for definition in (*table_definitions(config), control_table_definition(config)):
+            self._call("CreateTable", **definition)
+        for name, settings in config.tables.items():
+            if settings.ttl_attribute:
+                self._call(
+                    "UpdateTimeToLive",
+                    TableName=config.physical_name(name),
+                    TimeToLiveSpecification={
+                        "Enabled": True,
+                        "AttributeName": settings.ttl_attribute,
+                    },
+                )
+
+    def restore(self, table: str, versions: list[Version]) -> list[str]:
+        """See `Emulator.restore`."""
+        items = [version.item for version in versions if version.item]
+        self._latest |= {version.address: version.order for version in versions}
+        return self._emulator.restore(self._region, table, items)
+
+    def serve(self, request: HttpRequest) -> HttpResponse:
+        operation = request.header("X-Amz-Target").rpartition(".")[2]
+        try:
+            status, body = self._answer(operation, request.body)
+        except Throttled as error:
+            status, body = 400, orjson.dumps(error.document)
+        content = {
+            "Content-Type": "application/x-amz-json-1.0",
+            "x-amz-crc32": str(zlib.crc32(body)),
+        }
+        return HttpResponse(status, content, body)
+
+    def expire(self) -> None:
+        """Delete the items whose time to live has passed, here and in the other regions."""
+        with self._lock:
+            versions = self._stream(self._emulator.expire(self._region))
+            # Each undoes only the version that expired, and not a later one that is on its way.
+            self._on_local_write(
+                [each._replace(order=self._latest.get(each.address, -1)) for each in versions]
+            )
+
+    def receive(self, version: Version) -> None:
+        """Apply another region's write, unless this region has a later one."""
+        with self._lock:
+            if self._latest.get(version.address, -1) > version.order:
+                return
+            self._latest[version.address] = version.order
+            records = self._emulator.copy(self._region, version.table, version.key, version.item)
+            self._stream(records)
+            if version.table not in self._streamed:
+                return
+            for record in records:
+                # It uses capacity, but it is never refused, so its debt would have no bound.
+                costs = self._tables[version.table]
+                self.buckets.pay(billing.replication_charges(costs, record["dynamodb"]), debt=False)
+
+    def _answer(self, operation: str, body: bytes) -> tuple[int, bytes]:
+        params = None
+        with suppress(ValueError, RecursionError):
+            params = wire.loads(body)
+        if params and operation in READS:
+            return self._within_capacity(operation, params, body)
+        if refusal := management.refuse(operation, params, self._replicated):
+            return 400, refusal
+        with self._lock:
+            if params and operation in WRITES:
+                return self._within_capacity(operation, params, body)
+            return self._send(operation, body)[:2]  # PartiQL writes too
+
+    def _within_capacity(self, operation: str, asked: Params, body: bytes) -> tuple[int, bytes]:
+        params, unprocessed = self._admission.admit(operation, asked)
+        status, answer, records = self._send(operation, wire.dumps(params) if unprocessed else body)
+        if operation in WRITES and (status == 200 or b"ConditionalCheckFailed" in answer):
+            changes = [(_table_of(record), record["dynamodb"]) for record in records]
+            self._pay(billing.write_charges(self._tables, operation, params, changes))
+        elif status == 200:
+            self._pay(billing.read_charges(self._tables, operation, params, wire.loads(answer)))
+        if unprocessed and status == 200:
+            answer = wire.dumps({**orjson.loads(answer), UNPROCESSED[operation]: unprocessed})
+        return status, answer
+
+    def _send(self, operation: str, body: bytes) -> EmulatorReply:
+        answer = self._emulator.send(self._region, operation, body)
+        if versions := self._stream(answer.records):
+            self._latest |= {version.address: version.order for version in versions}
+            self._on_local_write(versions)
+        return answer
+
+    def _stream(self, records: list[Record]) -> list[Version]:
+        """Hands them to the invalidator, and gives the versions of the tables that replicate."""
+        versions = []
+        for record in records:
+            table, images = _table_of(record), record["dynamodb"]
+            if table in self._streamed:
+                self._on_record(record)
+            if table in self._replicated:
+                order = next(_write_order)
+                versions.append(Version(order, table, images["Keys"], images.get("NewImage")))
+        return versions
+
+    def _was_written(self, table: str, key: Item) -> bool:
+        return Version(0, table, orjson.loads(wire.dumps(key)), None).address in self._latest
+
+    def _pay(self, charges: Iterable[Charge]) -> None:
+        with suppress(*MALFORMED):  # such as a table that is not in the config
+            self.buckets.pay(list(charges))
+
+    def _call(self, operation: str, **params: Any) -> Any:
+        return self._emulator.call(self._region, operation, **params)
+
+
+def _table_of(record: Record) -> str:
+    arn: str = record["eventSourceARN"]
+    return arn.split("/")[1]

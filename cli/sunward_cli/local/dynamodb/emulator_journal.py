@@ -1,0 +1,84 @@
+"""Every change to ministack's items, noticed where it stores them.
+
+Its own streams miss PartiQL's writes, and some of its operations store items that DynamoDB
+would refuse.
+"""
+
+from typing import Any
+
+import orjson
+from ministack.services import dynamodb
+
+from sunward_cli.local.dynamodb.emulator import Record
+
+_Table = dict[str, Any]
+_Item = dict[str, Any]
+_Address = tuple[str, str]
+
+_set_item, _remove_item = dynamodb._set_item, dynamodb._remove_item
+_emit_stream_event = dynamodb._emit_stream_event
+
+
+class WriteRefused(Exception):
+    """A write would have stored an item that `PutItem` refuses."""
+
+
+def address_of(table: _Table, item: _Item) -> _Address:
+    partition, sort = table["pk_name"], table["sk_name"]
+    return (
+        dynamodb._extract_key_val(item.get(partition)),
+        dynamodb._extract_key_val(item.get(sort)) if sort else "__no_sort__",
+    )
+
+
+class Journal:
+    """Takes over ministack's writes. Each is kept by `commit` or undone by `roll_back`."""
+
+    def __init__(self) -> None:
+        self._before: dict[tuple[str, _Address], tuple[_Table, _Item | None]] = {}
+        dynamodb._set_item = self._set
+        dynamodb._remove_item = lambda table, *address: self.write(table, address, None)
+        dynamodb._emit_stream_event = lambda *_, **__: None
+
+    def write(self, table: _Table, address: _Address, item: _Item | None) -> _Item | None:
+        old = _store(table, address, item)
+        self._before.setdefault((table["TableArn"], address), (table, old))
+        return old
+
+    def load(self, table: _Table, item: _Item) -> None:
+        """As from a backup, which no stream shows."""
+        _store(table, address_of(table, item), item)
+
+    def commit(self) -> list[Record]:
+        records, before = [], dict(self._before)
+        for (_, (partition, sort)), (table, old) in before.items():
+            new = table["items"].get(partition, {}).get(sort)
+            if new != old:
+                event = "REMOVE" if new is None else "MODIFY" if old else "INSERT"
+                _emit_stream_event(table["TableName"], event, old, new)
+                records.append(
+                    dynamodb._build_change_record(table, event, old, new, "NEW_AND_OLD_IMAGES")
+                )
+        self._before.clear()
+        return records
+
+    def roll_back(self) -> None:
+        before, self._before = self._before, {}
+        for (_, address), (table, old) in before.items():
+            _store(table, address, old)
+
+    def _set(self, table: _Table, partition: str, sort: str, item: _Item) -> _Item | None:
+        keys = table["pk_name"], table["sk_name"]
+        error = dynamodb._validate_item(item, *keys)  # which also respells the results of sums
+        if error := error or dynamodb._validate_index_key_values(table, item):
+            raise WriteRefused(orjson.loads(error[2])["message"])
+        if reason := dynamodb._key_type_mismatch_reason(table, item):
+            raise WriteRefused(reason)
+        if address_of(table, item) != (partition, sort) or not (partition and sort):
+            raise WriteRefused("A write cannot change or leave out an attribute of the key.")
+        return self.write(table, (partition, sort), item)
+
+
+def _store(table: _Table, address: _Address, item: _Item | None) -> _Item | None:
+    old: _Item | None = _set_item(table, *address, item) if item else _remove_item(table, *address)
+    return old

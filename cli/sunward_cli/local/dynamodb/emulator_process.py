@@ -1,0 +1,116 @@
+"""Runs ministack's DynamoDB for `Emulator`, one command at a time, until its input closes.
+
+The names that begin with `_` are private to ministack, which is why its version is pinned.
+"""
+
+import asyncio
+import decimal
+import os
+import pickle
+import sys
+import time
+import traceback
+from contextlib import suppress
+from typing import Any
+
+import orjson
+from ministack.core.responses import AccountRegionScopedDict, set_request_region
+from ministack.services import dynamodb, dynamodb_streams
+
+from sunward_cli.local.dynamodb.emulator import Record, error_body
+from sunward_cli.local.dynamodb.emulator_journal import Journal, WriteRefused, address_of
+from sunward_cli.local.dynamodb.emulator_values import repaired, respell
+
+_STREAM_OPERATIONS = ("ListStreams", "DescribeStream", "GetShardIterator", "GetRecords")
+
+_OLDEST_EXPIRY_SECONDS = 5 * 365 * 24 * 3600
+"""DynamoDB ignores a time to live that is further in the past."""
+_BY_TIME_TO_LIVE = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
+
+
+class _HiddenFromTheReaper(AccountRegionScopedDict):  # type: ignore[misc]
+    """ministack's own expiry makes no stream records, and its thread cannot be stopped."""
+
+    def all_items(self) -> list[Any]:
+        return []
+
+
+class Commands:
+    def __init__(self) -> None:
+        self._journal = Journal()
+        dynamodb._ttl_settings = _HiddenFromTheReaper()
+
+    async def request(self, operation: str, body: bytes) -> tuple[int, bytes, list[Record]]:
+        service = dynamodb_streams if operation in _STREAM_OPERATIONS else dynamodb
+        headers = {"x-amz-target": f"DynamoDB_20120810.{operation}"}
+        try:
+            params = orjson.loads(body or b"{}")
+            respell(params)
+            status, _, answer = await service.handle_request(
+                "POST", "/", headers, orjson.dumps(params), {}
+            )
+            return status, answer, self._journal.commit()
+        except WriteRefused as error:
+            answer = error_body("ValidationException", str(error))
+        except Exception as error:
+            traceback.print_exc()
+            answer = error_body("SerializationException", f"The request cannot be read: {error}")
+        self._journal.roll_back()
+        return 400, answer, []
+
+    async def copy(
+        self, name: str, key: dict[str, Any], item: dict[str, Any] | None
+    ) -> list[Record]:
+        table = dynamodb._tables[name]
+        self._journal.write(table, address_of(table, key), item)
+        return self._journal.commit()
+
+    async def expire(self) -> list[Record]:
+        now = time.time()
+        for name, setting in dynamodb._ttl_settings.items():
+            if setting["TimeToLiveStatus"] != "ENABLED":
+                continue
+            table = dynamodb._tables[name]
+            for item in [each for group in table["items"].values() for each in group.values()]:
+                expiry = float(item.get(setting["AttributeName"], {}).get("N", "inf"))
+                if now - _OLDEST_EXPIRY_SECONDS < expiry <= now:
+                    self._journal.write(table, address_of(table, item), None)
+        return [{**record, "userIdentity": _BY_TIME_TO_LIVE} for record in self._journal.commit()]
+
+    async def restore(self, name: str, items: list[dict[str, Any]]) -> tuple[str | None, list[str]]:
+        table, left_out = dynamodb._tables[name], []
+        keys = table["pk_name"], table["sk_name"]
+        for saved in items:
+            item, damaged = repaired(saved)
+            key = {each: item.get(each, {}) for each in keys if each}
+            if invalid := [
+                each for each in key if dynamodb._validate_item({each: key[each]}, *keys)
+            ]:
+                left_out.append(invalid[0])
+                continue
+            if error := dynamodb._validate_index_key_values(table, item):
+                return orjson.loads(error[2])["message"], []
+            left_out += damaged
+            self._journal.load(table, item)
+        return None, left_out
+
+
+async def main() -> None:
+    results = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    decimal.getcontext().prec = 300  # any sum is exact, where the default keeps 28 of 38 digits
+    commands = Commands()
+    while True:
+        command, region, *arguments = pickle.load(sys.stdin.buffer)
+        set_request_region(region)
+        try:
+            result = pickle.dumps(await getattr(commands, command)(*arguments))
+        except Exception:  # the tables exist nowhere else, so this process must not end
+            result = pickle.dumps(RuntimeError(traceback.format_exc()))
+        results.write(result)
+        results.flush()
+
+
+if __name__ == "__main__":
+    with suppress(EOFError):
+        asyncio.run(main())

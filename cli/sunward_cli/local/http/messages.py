@@ -1,0 +1,75 @@
+"""HTTP requests and responses, apart from the server that carries them."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import orjson
+
+# Names that no site can point at this machine. Any port will do, since a tunnel may change it.
+_LOCAL = re.compile(r"(?:127\.0\.0\.1|\[::1\]|localhost|host\.docker\.internal)(:[0-9]+)?")
+
+
+class HttpRequest(NamedTuple):
+    method: str
+    target: str
+    """The path and query as sent, with one character for each byte."""
+    headers: Mapping[str, str]
+    """Its `items()` has a name once for each time that it was sent."""
+    body: bytes
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    def header(self, name: str) -> str:
+        """Empty if it was not sent, and a list with commas if it was repeated."""
+        return ", ".join(text for key, text in self.headers.items() if key.lower() == name.lower())
+
+
+class HttpResponse(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+def problem(status: int, code: str, detail: str, hint: str, **headers: str) -> HttpResponse:
+    body = orjson.dumps({"status": status, "code": code, "detail": detail, "hint": hint})
+    return HttpResponse(status, {"Content-Type": "application/problem+json", **headers}, body)
+
+
+def refuse_method(request: HttpRequest, *methods: str) -> HttpResponse | None:
+    """The answer to OPTIONS or to a method that the path lacks. None for one of `methods`."""
+    if request.method in methods:
+        return None
+    allowed = ", ".join([*methods, "OPTIONS"])
+    if request.method == "OPTIONS":
+        return HttpResponse(204, {"Allow": allowed}, b"")
+    detail = f"This path does not take {request.method}."
+    return problem(405, "method_not_allowed", detail, f"Use {allowed}.", Allow=allowed)
+
+
+def refuse_foreign(request: HttpRequest) -> HttpResponse | None:
+    """None for a request from a program, from the address bar, or from this port's own page."""
+    host = _LOCAL.fullmatch(request.header("Host").lower() or "localhost")  # HTTP/1.0 needs none
+    if not host:  # a page whose own name now resolves to loopback sends no foreign Origin
+        detail = "The Host header does not name this machine."
+        return problem(403, "forbidden", detail, "Use 127.0.0.1 or localhost.")
+    if origin := request.header("Origin").lower():
+        scheme, _, authority = origin.partition("://")
+        page = _LOCAL.fullmatch(authority)
+        if not (scheme == "http" and page and page[1] == host[1]):
+            return _from_another_site("Origin")
+    # An image, a script or a link sends no Origin.
+    if request.header("Sec-Fetch-Site").lower() not in ("", "none", "same-origin"):
+        return _from_another_site("Sec-Fetch-Site")
+    return None
+
+
+def _from_another_site(header: str) -> HttpResponse:
+    return problem(
+        403,
+        "forbidden",
+        f"The {header} header says that a page of another origin sent this request.",
+        "Call the local run from your server, or paste its URL into the address bar.",
+    )

@@ -1,0 +1,185 @@
+"""HTTP servers on loopback. aiohttp speaks the protocol, and each request gets a thread.
+
+Some of the names used here are private to aiohttp, which is why its minor version is pinned.
+"""
+
+import asyncio
+import errno
+import re
+import socket
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+
+import click
+from aiohttp import HttpVersion11, http_parser, web, web_protocol
+from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
+from multidict import CIMultiDict
+
+from sunward_cli.local.children import LOOPBACK
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_foreign
+from sunward_cli.local.threads import in_a_thread
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+MAX_LINE_BYTES = 64 * 1024
+
+App = Callable[[HttpRequest], HttpResponse]
+"""Raising ConnectionError drops the connection."""
+
+_ABSOLUTE_FORM = re.compile(r"https?://([^/?]*)/?(.*)", re.IGNORECASE)
+_REQUEST_LINE = re.compile(rb"[A-Za-z]+ ")
+_BODY_TOO_LARGE = problem(
+    413, "request_too_large", "The body is over 16 MB.", "Keep a request under 4 MB."
+)
+
+# aiohttp's C parser refuses a URL that is not ASCII, and curl sends a query as it was typed.
+web_protocol.HttpRequestParser = http_parser.HttpRequestParserPy  # type: ignore[attr-defined]
+# Wrappers add a second Content-Type or User-Agent. Only these make a request ambiguous.
+http_parser.SINGLETON_HEADERS = frozenset({"content-length", "host", "transfer-encoding"})  # type: ignore[misc]
+
+
+class HttpServer:
+    """Takes its port when it is made, and answers once it is given an app.
+
+    No request from another site's page reaches the app.
+    """
+
+    def __init__(self, port: int = 0) -> None:
+        try:
+            self._socket = socket.create_server((LOOPBACK, port))
+        except (OSError, OverflowError) as error:
+            busy = getattr(error, "errno", None) == errno.EADDRINUSE
+            cause = "is in use" if busy else f"cannot be opened ({error})"
+            message = f"Port {port} {cause}. Free it, or choose another with --port."
+            raise click.ClickException(message) from None
+        self.url = f"http://{LOOPBACK}:{self._socket.getsockname()[1]}"
+        self._closing: Future[None] = Future()
+        self._serving: Future[None] | None = None
+
+    def serve(self, app: App) -> None:
+        self._serving = in_a_thread(lambda: asyncio.run(self._listen(app)))
+
+    def close(self) -> None:
+        if not self._closing.done():
+            self._closing.set_result(None)
+        if self._serving:
+            self._serving.result()
+        self._socket.close()
+
+    async def _listen(self, app: App) -> None:
+        loop = asyncio.get_running_loop()
+        server = web.Server(partial(_handle, app))
+        connection = partial(
+            _Connection,
+            server,
+            loop=loop,
+            access_log=None,  # type: ignore[arg-type]  # as its docs say
+            auto_decompress=False,
+            max_line_size=MAX_LINE_BYTES,
+            max_field_size=MAX_LINE_BYTES,
+        )
+        listener = await loop.create_server(connection, sock=self._socket, backlog=1024)
+        await asyncio.wrap_future(self._closing)
+        loop.remove_reader(self._socket)
+        await asyncio.sleep(0.005)  # a connection that was just accepted takes a few turns to open
+        listener.close()
+        for each in server.connections:
+            if each.transport:
+                each.transport.abort()
+
+
+class _Connection(web.RequestHandler):
+    _answered = 0
+    _half_closed = False
+
+    def eof_received(self) -> bool:  # type: ignore[override]  # True keeps the connection open
+        """A client such as `nc` closes its half after the request, and waits for the answer."""
+        self._half_closed = True
+        try:
+            assert self._parser
+            self._parser.feed_eof()
+        except HttpProcessingError:  # the body broke off
+            return False
+        return self._answered < self._request_count
+
+    async def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> tuple[web.StreamResponse, bool]:
+        finished = await super().finish_response(request, resp, start_time)
+        self._answered += 1
+        if self._half_closed and self._answered == self._request_count:
+            self.close()
+        return finished
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        """In place of aiohttp's plain text."""
+        if isinstance(exc, ConnectionError):
+            raise exc
+        if isinstance(exc, LineTooLong) and _REQUEST_LINE.match(exc.args[0]):
+            hint = "Send long keys to /dynamodb."
+            answer = problem(414, "request_too_large", "The URL is over 64 KB.", hint)
+        elif isinstance(exc, LineTooLong):
+            hint = "Shorten it. In a browser, clear the cookies of localhost."
+            answer = problem(431, "request_too_large", "A header is over 64 KB.", hint)
+        elif isinstance(exc, HttpProcessingError | web.RequestPayloadError):
+            request.content.feed_eof()  # or aiohttp tries to read the rest of a broken body
+            detail = f"This is not valid HTTP: {message or 'the body is malformed'}"
+            hint = "Percent-encode the URL, and check the headers and any chunk sizes."
+            answer = problem(400, "gateway_refused", detail, hint)
+        else:
+            traceback.print_exception(exc)
+            hint = "See the output of `sunward dev`. A write may have been applied."
+            answer = problem(500, "gateway_error", "The local run failed.", hint)
+        return _last_response(answer)
+
+
+async def _handle(app: App, incoming: web.BaseRequest) -> web.Response:
+    request = _without_body(incoming)
+    if refusal := refuse_foreign(request):
+        return _last_response(refusal)
+    if request.method == "CONNECT":  # its body would never end
+        hint = "Send the request straight to this port, with http://."
+        return _last_response(problem(501, "not_supported", "This is not a proxy.", hint))
+    if request.target == "*":  # OPTIONS, as a proxy's health check sends it
+        return web.Response(status=204)
+    if (incoming.content_length or 0) > MAX_BODY_BYTES:
+        return _last_response(_BODY_TOO_LARGE)
+    if request.header("Expect").lower() == "100-continue" and incoming.version == HttpVersion11:
+        await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    body = bytearray()
+    async for chunk in incoming.content.iter_any():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            return _last_response(_BODY_TOO_LARGE)
+    answering = in_a_thread(partial(app, request._replace(body=bytes(body))))
+    return _response(await asyncio.wrap_future(answering))
+
+
+def _without_body(incoming: web.BaseRequest) -> HttpRequest:
+    """From the raw bytes, since aiohttp respells the names of headers and decodes the path."""
+    headers = CIMultiDict(
+        (name.decode("latin-1"), value.decode("latin-1").strip(" \t"))
+        for name, value in incoming.raw_headers
+    )
+    target = incoming.raw_path.encode(errors="surrogateescape").decode("latin-1")
+    if absolute := _ABSOLUTE_FORM.fullmatch(target):  # as sent to a proxy: RFC 9112, 3.2.2
+        headers["Host"], target = absolute[1], f"/{absolute[2]}"
+    return HttpRequest(incoming.method, target, headers, b"")
+
+
+def _response(answer: HttpResponse) -> web.Response:
+    return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
+
+
+def _last_response(answer: HttpResponse) -> web.Response:
+    """The body may or may not follow, so the connection cannot take another request."""
+    response = _response(answer)
+    response.force_close()
+    return response

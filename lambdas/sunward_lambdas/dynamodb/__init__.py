@@ -1,0 +1,3 @@
+"""The /dynamodb routes: DynamoDB's own JSON protocol, with its own errors."""
+
+from sunward_lambdas.dynamodb.views import CONTENT_TYPE, DynamoDBViews, refuse

@@ -1,0 +1,75 @@
+"""Reading a request in DynamoDB's JSON as DynamoDB does, so that only DynamoDB judges it.
+
+The stages must see all that DynamoDB will act on, and nothing else. So members that are unknown or
+null are dropped, as DynamoDB ignores them. A value of the wrong JSON type is refused here, since
+DynamoDB converts some of those, and would then act on a key that no stage could read.
+"""
+
+from binascii import a2b_base64
+from codecs import BOM_UTF8
+from typing import Any
+
+import orjson
+
+from sunward.core import Params
+from sunward_lambdas.http import Problem, quoted
+from sunward_lambdas.rest import too_deep
+
+_MAX_JSON_DEPTH = 150
+"""An item's 32 levels take about 70. Far past this, botocore would overflow Python's stack."""
+
+_JSON_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "structure": ((dict,), "an object"),
+    "map": ((dict,), "an object"),
+    "list": ((list,), "a list"),
+    "string": ((str,), "a string"),
+    "blob": ((str,), "a base64 string"),
+    "boolean": ((bool,), "true or false"),
+    "integer": ((int,), "a whole number"),
+    "long": ((int,), "a whole number"),
+}
+_NUMBER = (int, float), "a number"
+
+
+def parse_request(body: bytes, shape: Any) -> Params:
+    """`shape` is botocore's model of the operation's input."""
+    try:
+        document = orjson.loads(body.removeprefix(BOM_UTF8))
+    except ValueError as error:
+        detail = f"The body cannot be read: {error}."
+        raise Problem("malformed_json", detail, "Send UTF-8 JSON.") from None
+    params: Params = _read(document, shape, "the body", 0)
+    return params
+
+
+def _read(value: Any, shape: Any, name: str, depth: int) -> Any:
+    kind = shape.type_name
+    types, wanted = _JSON_TYPES.get(kind, _NUMBER)
+    if value is None and depth and kind in ("structure", "map", "list"):
+        value = types[0]()  # botocore cannot send a null, and DynamoDB refuses an empty one alike
+    if type(value) not in types:
+        raise _unreadable(name, wanted)
+    if depth > _MAX_JSON_DEPTH:
+        raise too_deep("The body")
+    match kind:
+        case "structure":
+            return {
+                member: _read(part, shape.members[member], member, depth + 1)
+                for member, part in value.items()
+                if part is not None and member in shape.members
+            }
+        case "map":
+            return {key: _read(part, shape.value, key, depth + 1) for key, part in value.items()}
+        case "list":
+            return [_read(part, shape.member, name, depth + 1) for part in value]
+        case "blob":
+            try:
+                return a2b_base64(value, strict_mode=True)
+            except ValueError:
+                raise _unreadable(name, wanted) from None
+    return value
+
+
+def _unreadable(name: str, wanted: str) -> Problem:
+    detail = f"The body cannot be read: a value in {quoted(name)} is not {wanted}."
+    return Problem("malformed_json", detail, "See DynamoDB's reference for the operation.")

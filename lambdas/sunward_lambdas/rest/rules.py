@@ -1,0 +1,117 @@
+"""DynamoDB's rules for keys and items, for the REST routes.
+
+Checking them here lets a refusal name the attribute, and refuses locally what AWS would refuse.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sunward.core import (
+    Item,
+    KeyAttribute,
+    Keyed,
+    Table,
+    Value,
+    canonical_number,
+    item_size,
+    key_bytes,
+)
+from sunward_lambdas.http import Problem, quoted, shortened
+
+MAX_ITEM_BYTES = 400 * 1024
+MAX_DEPTH = 32
+MAX_PARTITION_KEY_BYTES = 2048
+MAX_SORT_KEY_BYTES = 1024
+
+_TYPE_WORDS = {"S": "a string", "N": "a number", "B": "binary"}
+
+
+def too_large(size: str) -> Problem:
+    hint = "Keep it under 400 KB: split it, or put the large part in S3."
+    return Problem("item_too_large", f"The item is {size}.", hint)
+
+
+def too_deep(where: str) -> Problem:
+    detail = f"{where} is nested more than {MAX_DEPTH} levels deep."
+    return Problem("item_too_deep", detail, "Flatten it, or store that part as a string.")
+
+
+def invalid_value(path: str, fault: str, hint: str) -> Problem:
+    return Problem("invalid_item", f"Attribute {quoted(path)} {fault}.", hint)
+
+
+def checked_number(text: str, path: str) -> str:
+    try:
+        return canonical_number(text)
+    except ValueError as fault:
+        raise invalid_value(path, str(fault), "Correct it, or store it as a string.") from None
+
+
+def check_key_value(keyed: Keyed, attribute: KeyAttribute, value: Value) -> None:
+    kind = "table" if isinstance(keyed, Table) else "index"
+    subject = f"{quoted(attribute.name)} is a key of {kind} {quoted(keyed.name)}"
+    if value.keys() != {attribute.type}:
+        wanted = _TYPE_WORDS[attribute.type]
+        raise Problem("invalid_key", f"{subject}, and is not {wanted}.", f"Make it {wanted}.")
+    try:
+        size = len(key_bytes(attribute, value))
+    except ValueError as fault:
+        raise Problem("invalid_key", f"{subject}, and {fault}.", "Correct it.") from None
+    if not size:
+        hint = "Give it a value." if kind == "table" else "Give it a value, or leave it out."
+        raise Problem("invalid_key", f"{subject}, and is empty.", hint)
+    limit = MAX_PARTITION_KEY_BYTES if attribute == keyed.partition_key else MAX_SORT_KEY_BYTES
+    if size > limit:
+        detail = f"{subject}, and is {size:,} bytes long."
+        raise Problem("invalid_key", detail, f"Keep it to {limit:,} bytes.")
+
+
+def check_key(table: Table, item: Item) -> None:
+    for attribute in table.key:
+        if attribute.name not in item:
+            detail = f"The key attribute {quoted(attribute.name)} is missing."
+            raise Problem("invalid_key", detail, "Add it.")
+        check_key_value(table, attribute, item[attribute.name])
+
+
+def check_item(table: Table, item: Item) -> None:
+    check_key(table, item)
+    for index in table.indexes.values():
+        for attribute in index.key:
+            if attribute.name in item:
+                check_key_value(index, attribute, item[attribute.name])
+    _check_values(item)
+    if (size := item_size(item)) > MAX_ITEM_BYTES:
+        raise too_large(f"{size:,} bytes")
+
+
+def _check_values(values: Mapping[str, Value], within: str = "", depth: int = 1) -> None:
+    for name, value in values.items():
+        if not name:
+            raise invalid_value(within, "has an empty name", "Give every attribute a name.")
+        _check_value(value, shortened(within + name), depth)
+
+
+def _check_value(value: Value, path: str, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise too_deep(f"Attribute {quoted(path)}")
+    ((kind, content),) = value.items()
+    if kind == "N":
+        checked_number(content, path)
+    elif kind == "M":
+        _check_values(content, f"{path}.", depth + 1)
+    elif kind == "L":
+        for position, member in enumerate(content):
+            _check_value(member, f"{path}[{position}]", depth + 1)
+    elif kind in ("SS", "NS", "BS"):
+        _check_set(kind, content, path)
+
+
+def _check_set(kind: str, members: list[Any], path: str) -> None:
+    if not members:
+        raise invalid_value(path, "is an empty set", "Add a member, or leave the attribute out.")
+    distinct = (
+        {checked_number(member, path) for member in members} if kind == "NS" else set(members)
+    )
+    if len(distinct) < len(members):
+        raise invalid_value(path, "is a set with a member repeated", "List each member once.")

@@ -1,1 +1,0 @@
-"""What every stage shares. Nothing here imports a stage."""

@@ -1,0 +1,237 @@
+"""Where Sunward enters a botocore client. Every private botocore name that it uses is here."""
+
+import copy
+import functools
+import json
+import marshal
+import threading
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from botocore.awsrequest import AWSResponse
+from botocore.exceptions import ClientError, ParamValidationError
+from botocore.session import Session
+from botocore.validate import validate_parameters
+
+from sunward.core import MALFORMED, SERVED, Params, details, status_of, wire
+
+_CALLERS_EVENTS = (
+    "provide-client-params.",
+    "before-parameter-build.",
+    "before-call.",
+    "after-call.",
+    "after-call-error.",
+)
+
+_call: ContextVar[tuple[Params, Mapping[str, str]]] = ContextVar("sunward_call", default=({}, {}))
+"""The context and headers that event handlers have given the call that is being served."""
+
+
+class Handler(Protocol):
+    def serve(self, operation: str, params: Params) -> Params:
+        """Answer one of the operations that the pipeline takes."""
+
+    def manage(self, operation: str, params: Params, send: Callable[[Params], Params]) -> Params:
+        """Answer any other, whose `params` are in JSON's types. `send` is botocore's own way."""
+
+    def close(self) -> None: ...
+
+
+def botocore_session(session: Any) -> Session:
+    inner: Session = session._session
+    return inner
+
+
+def twin(client: Any) -> Any:
+    """A client for the pipeline to send through, on the same connections, signer and handlers.
+
+    It skips the events that belong to a call. The caller's client fires those once, however many
+    requests the call takes.
+    """
+    other = object.__new__(type(client))
+    vars(other).update(vars(client), meta=copy.copy(client.meta))
+    other.meta.events = _WireEvents(client.meta.events)
+    # botocore builds the same User-Agent twice for each request, in a tenth of its time.
+    agent = client._user_agent_creator
+    agent.to_string = functools.cache(agent.to_string)
+    return other
+
+
+class _WireEvents:
+    def __init__(self, events: Any) -> None:
+        self._events = events
+
+    def emit(self, event_name: str, **details: Any) -> Any:
+        if event_name.startswith(_CALLERS_EVENTS):
+            return []
+        return self._events.emit(event_name, **details)
+
+    def emit_until_response(self, event_name: str, **details: Any) -> Any:
+        if not event_name.startswith("before-call."):
+            return self._events.emit_until_response(event_name, **details)
+        context, headers = _call.get()
+        details["context"].update(context | details["context"])
+        details["params"]["headers"].update(headers)
+        for handler in _handlers(self._events, details["model"].name).before_request:
+            handler(**details)
+        return None, None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._events, name)
+
+
+class _Handlers(NamedTuple):
+    """An operation's event handlers, with their event's name filled in."""
+
+    provide_params: list[Callable[..., Any]]
+    before_build: list[Callable[..., Any]]
+    before_request: list[Callable[..., Any]]
+    """botocore's own handlers of `before-call`."""
+    after_call: list[Callable[..., Any]]
+    need_request: bool
+    """Another `before-call` handler, such as a Stubber's, is given the request and may answer."""
+
+
+def _handlers(events: Any, operation: str) -> _Handlers:
+    """Calling these directly spares a hit botocore's dispatch, which is a tenth of its time."""
+    emitter = events._emitter
+    # botocore replaces this dictionary whenever a handler comes or goes.
+    known: dict[Any, _Handlers] = emitter._lookup_cache
+    if not (found := known.get(key := (__name__, operation))):
+
+        def of(event: str) -> list[Any]:
+            name = f"{event}.dynamodb.{operation}"
+            every = emitter._handlers.prefix_search(name)
+            return [functools.partial(each, event_name=name) for each in every]
+
+        before = of("before-call")
+        own = [each for each in before if _is_botocores(each.func)]
+        found = known[key] = _Handlers(
+            of("provide-client-params"),
+            of("before-parameter-build"),
+            own,
+            of("after-call"),
+            need_request=len(own) < len(before),
+        )
+    return found
+
+
+def _is_botocores(handler: Any) -> bool:
+    return getattr(handler, "__module__", "") == "botocore.handlers"
+
+
+def enter(client: Any, door: Handler) -> None:
+    """From now on the client's calls go to the door. Its session is left as it was."""
+    client.__class__ = type(type(client).__name__, (_Entered, type(client)), {})
+    client._sunward = door
+    registered = client.meta.events._emitter._unique_id_handlers
+    if conditions := registered.get("dynamodb-condition-expression"):
+        # A resource numbers every condition's placeholders with one counter: give each thread one.
+        injector = conditions["handler"].__self__
+        builder = type(injector._condition_builder)
+        injector._condition_builder = type(builder.__name__, (builder, threading.local), {})()
+
+
+def _http_response(status: int) -> AWSResponse:
+    response: Any = AWSResponse("", status, {}, None)  # type: ignore[arg-type]
+    response._content = b""
+    return response  # type: ignore[no-any-return]
+
+
+_OK = _http_response(200)
+
+
+def _from_body(body: bytes) -> Params:
+    params: Params = json.loads(body)
+    wire.decode_binary(params)
+    return params
+
+
+class _Entered:
+    _sunward: Handler
+    _serializer: Any
+    exceptions: Any
+    meta: Any
+
+    def _make_api_call(self, operation_name: str, api_params: Params) -> Params:
+        """botocore's own method, less the work of building a request that a hit never sends."""
+        meta = self.meta
+        if (
+            operation_name not in SERVED
+            or (handlers := _handlers(meta.events, operation_name)).need_request
+        ):
+            return super()._make_api_call(operation_name, api_params)  # type: ignore[misc,no-any-return]
+        model = meta.service_model.operation_model(operation_name)
+        context = {"client_region": meta.region_name, "client_config": meta.config}
+        params = None
+        for handler in handlers.provide_params:
+            offer = handler(params=api_params, model=model, context=context)
+            params = offer if params is None else params
+        params = api_params if params is None else params
+        for handler in handlers.before_build:
+            handler(params=params, model=model, context=context)
+        try:
+            marshal.dumps(params)  # the quickest test that every value has exactly a built-in type
+        except ValueError:
+            # Stages are spared subclasses, such as enums: they get what botocore would send.
+            params = _from_body(self._serializer.serialize_to_request(params, model)["body"])
+        http, parsed = self._serve(model, params, context, {})
+        for handler in _handlers(meta.events, operation_name).after_call:  # some may be new
+            handler(http_response=http, parsed=parsed, model=model, context=context)
+        if http is _OK:
+            return parsed
+        raise self.exceptions.from_code(parsed.get("Error", {}).get("Code"))(parsed, operation_name)
+
+    def _make_request(
+        self, model: Any, request: Params, context: Params
+    ) -> tuple[AWSResponse, Params]:
+        """Where botocore's own `_make_api_call` ends up, unless a handler has answered."""
+        if model.name not in SERVED:
+            return self._manage(model, request, context)
+        headers = {
+            name: text for name, text in request["headers"].items() if name != "X-Amz-Target"
+        }
+        return self._serve(model, _from_body(request["body"]), context, headers)
+
+    def _serve(
+        self, model: Any, params: Params, context: Params, headers: Mapping[str, str]
+    ) -> tuple[AWSResponse, Params]:
+        outer = _call.set((context, headers))
+        try:
+            return _OK, self._sunward.serve(model.name, params)
+        except ClientError as error:
+            return _http_response(status_of(error)), details(error)
+        except MALFORMED:
+            # Validating every call first would take as long as a cache hit.
+            validate_parameters(params, model.input_shape)
+            raise
+        except ParamValidationError:
+            raise
+        except Exception as error:
+            event_name = f"after-call-error.dynamodb.{model.name}"
+            self.meta.events.emit(event_name, exception=error, context=context)
+            raise
+        finally:
+            _call.reset(outer)
+
+    def _manage(self, model: Any, request: Params, context: Params) -> tuple[AWSResponse, Params]:
+        usual = super()._make_request  # type: ignore[misc]
+        http: AWSResponse | None = None
+
+        def send(params: Params) -> Params:
+            nonlocal http
+            http, parsed = usual(model, {**request, "body": json.dumps(params).encode()}, context)
+            if http.status_code >= 300:
+                raise ClientError(parsed, model.name)
+            return parsed  # type: ignore[no-any-return]
+
+        try:
+            parsed = self._sunward.manage(model.name, json.loads(request["body"]), send)
+        except ClientError as error:
+            return http or _http_response(status_of(error)), details(error)
+        return http or _OK, parsed
+
+    def close(self) -> None:
+        self._sunward.close()
+        super().close()  # type: ignore[misc]

@@ -1,0 +1,162 @@
+"""Risks in a valid config. `sunward check` and synthesis both report them."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sunward.config.schema import MAX_SHARDS, Config, IndexConfig, TableConfig
+
+_DAX_ZONES = 3
+_PARTITION_WRITES = 1000
+# Bursts exceed an average, and two shards can land on one partition.
+_SHARD_WRITES = _PARTITION_WRITES // 2
+
+
+class Advice(NamedTuple):
+    code: str
+    where: str
+    """The key or section that it is about."""
+    finding: str
+    fix: str = ""
+    """Empty when all is well, and the finding only informs."""
+
+
+def advice(config: Config) -> Iterator[Advice]:
+    yield from _regions(config)
+    if config.cache.engine == "dax":
+        yield from _dax(config)
+    for name, table in config.tables.items():
+        yield from _stamping(config, name)
+        for index, settings in table.indexes.items():
+            where = f"tables.{name}.indexes.{index}"
+            yield from _write_capacity(f"{where}.capacity", table, index)
+            yield from _shards_needed(where, settings)
+            yield from _unfinished_growth(f"{where}.write_shards", settings)
+
+
+def _has_rival_writers(config: Config) -> bool:
+    return config.routing.write_mode == "any-region" and len(config.regions) > 1
+
+
+def _regions(config: Config) -> Iterator[Advice]:
+    if config.data_region is None:
+        yield Advice(
+            "no-data-region",
+            "data_region",
+            "It is not set, so the tables' stack is in whichever region is listed first. "
+            "If that changes, the next deploy tries to make the tables again.",
+            f'Set data_region = "{config.tables_region}", and never change it.',
+        )
+    if _has_rival_writers(config):
+        yield Advice(
+            "any-region",
+            "routing.write_mode",
+            'With "any-region", a condition sees only its own region\'s copy of an item. Two '
+            "conditional writes in different regions can both succeed, and the last writer wins.",
+            'Use "one-region" or "your-region" wherever a lost update would matter.',
+        )
+
+
+def _dax(config: Config) -> Iterator[Advice]:
+    nodes, network = config.cache.chosen_nodes, config.network
+    crowded = [r for r in config.regions if network.zone_count(r) < _DAX_ZONES <= nodes]
+    if crowded:
+        example = ", ".join(f'"{crowded[0]}{letter}"' for letter in "abc")
+        yield Advice(
+            "dax-zones",
+            "network.zones",
+            f"DAX's {nodes} nodes share two zones in {', '.join(crowded)}, so losing one zone "
+            f"can take {math.ceil(nodes / 2)} of them. AWS advises three zones for production.",
+            f"Name three for each region, as in zones.{crowded[0]} = [{example}]. If it is "
+            "deployed, list its present two first, and expect only new nodes to use the third. "
+            "A VPC of your own needs subnets in three.",
+        )
+    yield Advice(
+        "dax-attribute-names",
+        "cache.engine",
+        "DAX remembers every top-level attribute name for good. Names that are data, such as "
+        "ids or timestamps, end by exhausting its memory. The config cannot show whether your "
+        "items have any.",
+        'Keep such names inside a map attribute, or use engine = "valkey".',
+    )
+
+
+def _stamping(config: Config, name: str) -> Iterator[Advice]:
+    if not config.tables[name].sharded_indexes:
+        return
+    where = f"tables.{name}.stamp_from_stream"
+    if not config.stamps_from_stream(name):
+        yield Advice(
+            "unstamped-writes",
+            where,
+            "It is off, so an item written around Sunward, as from the console, stays out of "
+            "the table's sharded indexes.",
+            f"Write only through Sunward, or run `sunward backfill {name}` after such writes.",
+        )
+    elif _has_rival_writers(config):
+        yield Advice(
+            "stamp-may-overwrite",
+            where,
+            f"A stamp made in {config.tables_region} replicates the whole item. With "
+            '"any-region", it can overwrite a newer write from another region.',
+            f"Turn it off, unless only {config.tables_region} ever writes the items that are "
+            "written around Sunward.",
+        )
+
+
+def _write_capacity(where: str, table: TableConfig, index: str) -> Iterator[Advice]:
+    own = table.index_capacity(index)
+    for key in ("min_writes", "max_writes"):
+        units, tables_units = getattr(own, key), getattr(table.capacity, key)
+        if units and units < (tables_units or math.inf):
+            theirs = f"is {tables_units:,}" if tables_units else "is unlimited"
+            yield Advice(
+                "index-write-capacity",
+                f"{where}.{key}",
+                f"It is {units:,}, and the table's {theirs}. When an index cannot keep up, "
+                "DynamoDB refuses writes to its table.",
+                "Remove it, so that the index takes the table's, unless few writes touch "
+                "this index.",
+            )
+
+
+def _shards_needed(where: str, index: IndexConfig) -> Iterator[Advice]:
+    if not (index.expected_writes and index.busiest_key_share):
+        return
+    # Rounded first, or 25,000 * 0.14 would be a little over 3,500.
+    busiest = math.ceil(round(index.expected_writes * index.busiest_key_share, 6))
+    needed = math.ceil(busiest / _SHARD_WRITES)
+    finding = (
+        f"Its busiest key takes {busiest:,} write units a second, so it needs "
+        f"{f'{needed:,} shards' if needed > 1 else 'no shards'}. It has {index.shards or 'none'}. "
+        f"That allows each shard {_SHARD_WRITES} of a partition's {_PARTITION_WRITES:,} units, and "
+        "assumes that expected_writes is the peak of all regions together, with a change to "
+        "the index's key counted twice."
+    )
+    if needed <= (index.shards or 1):
+        yield Advice("enough-shards", where, finding)
+        return
+    if needed > MAX_SHARDS:
+        fix = f"An index can have {MAX_SHARDS} shards: choose a partition key with more values."
+    elif index.shards:
+        fix = (
+            f"Set shards = {needed}. If the index is deployed, also set write_shards = "
+            f"{index.write_shards or index.shards}, and remove that in a second deploy."
+        )
+    else:
+        fix = (
+            f"Set shards = {needed}. If the index is deployed, its key cannot change: "
+            "add a sharded one beside it, and backfill."
+        )
+    yield Advice("too-few-shards", where, finding, fix)
+
+
+def _unfinished_growth(where: str, index: IndexConfig) -> Iterator[Advice]:
+    if index.write_shards:
+        yield Advice(
+            "write-shards-set",
+            where,
+            f"It is still set: queries read {index.shards} shards, and writes use "
+            f"{index.write_shards}.",
+            f"Once every region runs with shards = {index.shards}, remove it and deploy again.",
+        )

@@ -1,0 +1,146 @@
+"""What each cache engine cannot honour. Each sentence names the key, the value and the fix."""
+
+import json
+from collections.abc import Iterator
+
+from botocore.session import Session
+
+from sunward.config.schema import SMALLEST_NODE_TYPES, Config, Section, if_valid
+
+MOST_VALKEY_NODES_IN_A_GROUP = 6
+MOST_VALKEY_NODES = 90
+MOST_DAX_NODES = 11
+
+# By key: the one value that describes DAX, if any does, and why no other can.
+_FIXED_IN_DAX = {
+    "node_groups": (1, "every DAX node holds the whole cache"),
+    "settle": (None, "DAX keeps every page until its TTL"),
+    "timeout": (None, "requests go through DAX, so they cannot go on without it"),
+    "required_for_writes": (True, "a write that cannot reach DAX always fails"),
+    "read_from_replicas": (True, "DAX's client always reads from every node"),
+}
+
+
+def cache_conflicts(config: Config) -> Iterator[str]:
+    by_engine = {
+        "none": (_without_a_cache, _zones_without_a_vpc),
+        "valkey": (_node_type, _replica_reads, _valkey_nodes),
+        "dax": (_node_type, _replica_reads, _dax, _dax_regions, _dax_tables),
+    }
+    for rules in by_engine[config.cache.engine]:
+        with if_valid:
+            yield from rules(config)
+
+
+def _written(where: str, section: Section) -> Iterator[tuple[str, object, str]]:
+    """Each valid key that the file sets, its value, and the two as a message quotes them."""
+    for key, value in section:
+        if key in section.model_fields_set:
+            plain = int(value) if isinstance(value, float) and value.is_integer() else value
+            yield key, value, f"{where}.{key} = {json.dumps(plain)}"
+
+
+def _written_for_tables(config: Config) -> Iterator[tuple[str, object, str]]:
+    with if_valid:
+        for name, table in config.tables.items():
+            with if_valid:
+                yield from _written(f"tables.{name}.cache", table.cache)
+
+
+def _without_a_cache(config: Config) -> Iterator[str]:
+    for key, value, setting in (*_written("cache", config.cache), *_written_for_tables(config)):
+        if key != "engine" and (key, value) != ("enabled", False):
+            yield f'{setting} means nothing with engine = "none": remove it'
+
+
+def _zones_without_a_vpc(config: Config) -> Iterator[str]:
+    if config.routing.front_door != "global-accelerator":  # whose balancers need a VPC
+        for region in config.network.zones:
+            yield f'network.zones.{region} means nothing, as engine = "none" has no VPC: remove it'
+
+
+def _node_type(config: Config) -> Iterator[str]:
+    cache, example = config.cache, SMALLEST_NODE_TYPES[config.cache.engine]
+    if cache.chosen_node_type.partition(".")[0] != example.partition(".")[0]:
+        yield (
+            f'cache.node_type = "{cache.node_type}" is not for engine = "{cache.engine}": '
+            f'give one such as "{example}"'
+        )
+
+
+def _replica_reads(config: Config) -> Iterator[str]:
+    if config.cache.read_from_replicas and config.cache.chosen_nodes == 1:
+        yield (
+            "cache.read_from_replicas = true needs a replica, and cache.nodes = 1 is the primary "
+            "alone: raise nodes, or remove it"
+        )
+
+
+def _valkey_nodes(config: Config) -> Iterator[str]:
+    nodes = config.cache.chosen_nodes
+    if nodes > MOST_VALKEY_NODES_IN_A_GROUP:
+        yield (
+            f"cache.nodes = {nodes} is more than ElastiCache's primary and five replicas: "
+            f"use {MOST_VALKEY_NODES_IN_A_GROUP} at most, and node_groups to grow further"
+        )
+    groups = config.cache.node_groups
+    if groups > 1 and nodes == 1:
+        yield (
+            f"cache.nodes = 1 leaves each of the {groups} node_groups without a replica, and "
+            "CloudFormation cannot update such a cache: use 2 or more"
+        )
+    allowed_nodes = min(max(nodes, 2), MOST_VALKEY_NODES_IN_A_GROUP)
+    if groups > (most := MOST_VALKEY_NODES // allowed_nodes):
+        yield (
+            f"cache.node_groups = {groups}, of {allowed_nodes} nodes each, is over ElastiCache's "
+            f"default quota of {MOST_VALKEY_NODES} nodes: use {most} at most, of a larger node_type"
+        )
+
+
+def _dax(config: Config) -> Iterator[str]:
+    for key, value, setting in _written("cache", config.cache):
+        if key in _FIXED_IN_DAX and value != _FIXED_IN_DAX[key][0]:
+            _, why = _FIXED_IN_DAX[key]
+            yield f'{setting} cannot work with engine = "dax", as {why}: remove it'
+    if config.cache.chosen_nodes > MOST_DAX_NODES:
+        yield (
+            f"cache.nodes = {config.cache.nodes} is more than a DAX cluster can have: "
+            f"use {MOST_DAX_NODES} at most, of a larger node_type"
+        )
+
+
+def _dax_regions(config: Config) -> Iterator[str]:
+    lacking = _regions_without_dax()
+    for region in config.regions:
+        if region in lacking:
+            yield f'regions has "{region}", which has no DAX: remove it, or use engine = "valkey"'
+    if config.cache.item_ttl == 0 and len(config.regions) > 1:
+        yield (
+            "cache.item_ttl = 0 would let DAX serve an old item for ever, as it never sees "
+            "another region's writes: give the seconds that a read may be stale"
+        )
+
+
+def _dax_tables(config: Config) -> Iterator[str]:
+    for key, value, setting in _written_for_tables(config):
+        with if_valid:
+            if key in ("item_ttl", "query_ttl") and value != getattr(config.cache, key):
+                yield (
+                    f'{setting} cannot work with engine = "dax", as a cluster has one for all '
+                    f"its tables: remove it, and set cache.{key} instead"
+                )
+            elif (key, value) == ("keep_pages", False):
+                yield (
+                    f'{setting} cannot work with engine = "dax", as no write invalidates a page '
+                    "there: remove it. To cache no pages, also set cache.query_ttl = 0"
+                )
+
+
+def _regions_without_dax() -> set[str]:
+    """From botocore's own data. A region too new to be in it gets the benefit of the doubt."""
+    session = Session()
+    lacking: set[str] = set()
+    for partition in session.get_available_partitions():
+        lacking |= set(session.get_available_regions("dynamodb", partition))
+        lacking -= set(session.get_available_regions("dax", partition))
+    return lacking

@@ -1,0 +1,127 @@
+"""Rules for `[routing]` that span several keys."""
+
+from collections.abc import Iterator
+
+from sunward.config.schema import Config, if_valid
+
+_NEEDED_MODES = {
+    "homes": ("your-region",),
+    "schedule": ("one-region",),
+    "replication_wait": ("one-region", "your-region"),
+}
+
+
+def routing_conflicts(config: Config) -> Iterator[str]:
+    for rules in (_write_mode, _homes, _home_keys, _schedule, _front_door, _domain, _route53):
+        with if_valid:
+            yield from rules(config)
+
+
+def unlisted(config: Config, key: str, region: str) -> Iterator[str]:
+    """A slip is likelier than a missing region, and adding a region is costly."""
+    with if_valid:
+        if region not in config.regions:
+            yield (
+                f"{key} names {region}, which is not in regions: "
+                f"use {' or '.join(config.regions)}, unless you mean to add that region"
+            )
+
+
+def _write_mode(config: Config) -> Iterator[str]:
+    routing = config.routing
+    for key, modes in _NEEDED_MODES.items():
+        if key in routing.model_fields_set and routing.write_mode not in modes:
+            yield (
+                f'routing.{key} means nothing with write_mode = "{routing.write_mode}": '
+                f'remove it, or use "{modes[0]}"'
+            )
+    if routing.write_mode == "your-region" and not routing.homes:
+        yield (
+            'routing.write_mode = "your-region" needs homes: add a [routing.homes.NAME] with a '
+            "region and prefixes"
+        )
+
+
+def _homes(config: Config) -> Iterator[str]:
+    taken: dict[str, str] = {}
+    for name, home in config.routing.homes.items():
+        where = f"routing.homes.{name}"
+        with if_valid:
+            yield from unlisted(config, f"{where}.region", home.region)
+        with if_valid:
+            for prefix in home.prefixes:
+                if (first := taken.setdefault(prefix, name)) != name:
+                    yield f"{where}.prefixes has {prefix!r}, as {first} does: keep it in one"
+
+
+def _home_keys(config: Config) -> Iterator[str]:
+    if config.routing.write_mode != "your-region":
+        return
+    for name, table in config.tables.items():
+        with if_valid:
+            if table.partition_key.type != "S":
+                yield (
+                    f'tables.{name}.partition_key is not a string, and "your-region" finds a home '
+                    'by its prefix: make it one, or use "one-region" and no homes'
+                )
+
+
+def _schedule(config: Config) -> Iterator[str]:
+    if schedule := config.routing.schedule:
+        for at, region in schedule.moves.items():
+            yield from unlisted(config, f'routing.schedule.moves."{at}"', region)
+
+
+def _front_door(config: Config) -> Iterator[str]:
+    routing = config.routing
+    setting = f'routing.front_door = "{routing.front_door}"'
+    if routing.front_door != "route53" and "route53" in routing.model_fields_set:
+        yield f'routing.route53 means nothing with {setting}: remove it, or use "route53"'
+    for region in config.regions if routing.front_door != "none" else ():
+        if region.startswith(("cn-", "us-gov-", "us-iso", "eusc-")):
+            yield f'{setting} is built only for commercial regions, and not {region}: use "none"'
+
+
+def _domain(config: Config) -> Iterator[str]:
+    routing = config.routing
+    setting = f'routing.front_door = "{routing.front_door}"'
+    if routing.front_door == "none" and routing.domain:
+        yield f"routing.domain means nothing with {setting}: remove it, or choose a front door"
+    if routing.front_door != "none" and not routing.domain:
+        yield f"{setting} needs a domain: add [routing.domain], with name and hosted_zone_id"
+
+
+def _route53(config: Config) -> Iterator[str]:
+    """Whatever `front_door` is, as it may be the mistake."""
+    route53, where = config.routing.route53, "routing.route53"
+    for key, policy in (("locations", "geolocation"), ("weights", "weighted")):
+        with if_valid:
+            if route53.policy == policy and not getattr(route53, key):
+                yield f'{where}.policy = "{policy}" needs {key}: add them'
+            if route53.policy != policy and getattr(route53, key):
+                yield (
+                    f'{where}.{key} means nothing with policy = "{route53.policy}": '
+                    f'remove it, or use "{policy}"'
+                )
+    with if_valid:
+        for place, region in route53.locations.items():
+            yield from unlisted(config, f"{where}.locations.{place}", region)
+    with if_valid:
+        for region in route53.weights:
+            yield from unlisted(config, f"{where}.weights", region)
+        if route53.weights and (missing := [r for r in config.regions if r not in route53.weights]):
+            yield f"{where}.weights lacks {', '.join(missing)}: give 0 to keep a region in reserve"
+    with if_valid:
+        if route53.policy == "failover" and len(config.regions) != 2:
+            instead = '"weighted", with 0 for each region in reserve'
+            yield (
+                f'{where}.policy = "failover" takes exactly two regions, a primary and a '
+                f"secondary: {f'use {instead}' if config.regions[1:] else 'add one, or remove it'}"
+            )
+    if route53.recovery_controller and (
+        config.routing.write_mode != "one-region" or len(config.regions) == 1
+    ):
+        yield (
+            f"{where}.recovery_controller turns on one region at a time: remove it, or have "
+            'write_mode = "one-region" and two regions or more'
+        )

@@ -1,0 +1,142 @@
+"""What to say about a key that is unknown or missing, or whose value is of the wrong kind."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from pydantic_core import ErrorDetails
+
+from sunward.config.schema import Config, Section, closest, holds_mapping, section_in
+
+KeyPath = tuple[str, ...]
+
+_ANY_NAME = "NAME"
+
+# What AWS and other tools call a key. The first that the section has is the one meant.
+_SYNONYMS = {
+    "billing_mode": ("mode",),
+    "existing_table": ("existing",),
+    "global_secondary_indexes": ("indexes",),
+    "gsi": ("indexes",),
+    "hash_key": ("partition_key",),
+    "index": ("indexes",),
+    "mode": ("write_mode",),
+    "name": ("existing",),
+    "pk": ("partition_key",),
+    "primary_key": ("partition_key",),
+    "range_key": ("sort_key",),
+    "shard_count": ("shards", "node_groups"),
+    "shards": ("node_groups",),
+    "sk": ("sort_key",),
+    "table_name": ("existing",),
+    "ttl": ("ttl_attribute", "item_ttl"),
+}
+
+_EXPECTED = {
+    "bool_type": "write true or false",
+    "dict_type": "write keys and values, in curly brackets",
+    "float_type": "write a number",
+    "int_type": "write a whole number",
+    "list_type": "write a list, in square brackets",
+    "string_type": "write it as text, in quotes",
+    "too_long": "it has {actual_length} entries: give at most {max_length}",
+    "too_short": "give at least {min_length}",
+}
+_NEVER_QUOTED = ("bool_type", "float_type", "int_type")
+
+
+class Home(NamedTuple):
+    """A section that has a given key."""
+
+    path: KeyPath
+    kind: type[Section]
+
+
+def dotted(path: Sequence[str]) -> str:
+    """As TOML spells it."""
+    return ".".join(part if re.fullmatch(r"[\w-]+", part, re.A) else _shown(part) for part in path)
+
+
+def meant(key: str, unset: Sequence[str], *, is_known_elsewhere: bool) -> str | None:
+    """The key of the same section that an unknown one stands for."""
+    for synonym in _SYNONYMS.get(key, ()):
+        if synonym in unset:
+            return synonym
+    return None if is_known_elsewhere else closest(key, unset)
+
+
+def home_of(key: str, *, near: KeyPath) -> Home | None:
+    """The nearest section that does have the key."""
+    if key in ("name", "region"):  # too common as words to tell anything
+        return None
+    homes = [home for home in _sections(Config, (), near) if key in home.kind.model_fields]
+    return max(homes, key=lambda home: _shared_depth(home.path, near), default=None)
+
+
+def _shared_depth(one: KeyPath, other: KeyPath) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
+
+
+def _sections(kind: type[Section], path: KeyPath, near: KeyPath) -> Iterator[Home]:
+    """Every kind of section. A table or an index that `near` is in goes by its own name."""
+    yield Home(path, kind)
+    for key in kind.model_fields:
+        if inner := section_in(kind, key):
+            at = (*path, key)
+            if holds_mapping(kind, key):
+                is_inside = near[: len(at)] == at and len(near) > len(at)
+                at = (*at, near[len(at)] if is_inside else _ANY_NAME)
+            yield from _sections(inner, at, near)
+
+
+def where_else(kind: type[Section], path: KeyPath, value: Any, home: Home | None) -> str:
+    """The fix for an unknown key that is not a misspelling."""
+    *section, key = path
+    own = f"use one of {', '.join(kind.model_fields)}"
+    if home:
+        move = f"to [{dotted(home.path)}]" if home.path else "above the first [section]"
+        return f"move it {move}, or {own}"
+    if "indexes" in kind.model_fields and isinstance(value, dict) and "partition_key" in value:
+        index, table = (*section, "indexes", key), (*section[:-1], f"{section[-1]}.{key}")
+        return f"write [{dotted(index)}] for an index, or [{dotted(table)}] for a table"
+    return own
+
+
+def missing(kind: type[Section], path: KeyPath) -> str:
+    what = f"a [{dotted((*path, _ANY_NAME))}]" if section_in(kind, path[-1]) else "it"
+    return f"{dotted(path)} is missing: add {what}"
+
+
+def not_a_section(kind: type[Section], path: KeyPath, value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return f"[[{dotted(path)}]] is a list: write [{dotted(path)}], in single brackets"
+    keys = ", ".join(kind.model_fields)
+    return f"{dotted(path)} = {_shown(value)}: it must be a [section], which takes {keys}"
+
+
+def needs_a_name(path: KeyPath) -> str:
+    return f"{dotted(path)} takes a section for each name: write [{dotted((*path, _ANY_NAME))}]"
+
+
+def bad_value(path: KeyPath, error: ErrorDetails) -> str:
+    place, value = error["loc"], error["input"]
+    if expected := _EXPECTED.get(error["type"]):
+        fix = expected.format_map(error.get("ctx", {}))
+    else:
+        fix = re.sub(r"^(Input|String) should", "it must", error["msg"])
+        fix = fix.removeprefix("Value error, ")
+    if error["type"] in _NEVER_QUOTED and isinstance(value, str):
+        fix += ", without quotes"
+    if place[-1:] == ("[key]",):
+        return f"{dotted(path)} has {_shown(value)}: {fix}"
+    key = dotted([*path, *(part for part in place if isinstance(part, str))])
+    if place and isinstance(place[-1], int):
+        return f"{key} has {_shown(value)}: {fix}"
+    return f"{key}: {fix}" if isinstance(value, dict) else f"{key} = {_shown(value)}: {fix}"
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -1,0 +1,157 @@
+"""Builds a config from parsed TOML one key at a time, so that no mistake hides another."""
+
+from collections import defaultdict
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from sunward.config import hints
+from sunward.config.hints import KeyPath, dotted
+from sunward.config.schema import Config, InvalidValue, Section, holds_mapping, section_in
+
+S = TypeVar("S", bound=Section)
+
+_INVALID = object()
+
+
+def read(document: dict[str, Any]) -> tuple[Config, list[str]]:
+    """The config, and what is wrong with its keys. Using such a key raises `InvalidValue`."""
+    reader = _Reader()
+    config = reader.section(Config, document, ())
+    reader.forget_defaults_of_misplaced_keys()
+    return config, reader.problems
+
+
+class _ValidEntries(dict[Any, Any]):
+    """What is left of a mapping that has mistakes. It cannot tell that a key is absent."""
+
+    def __contains__(self, key: object) -> bool:
+        if not super().__contains__(key):
+            raise InvalidValue
+        return True
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self._sections: list[Section] = []
+        self._misplaced: defaultdict[type[Section], set[str]] = defaultdict(set)
+
+    def section(self, kind: type[S], typed: Any, path: KeyPath) -> S:
+        if isinstance(typed, dict):
+            written = self._keys(kind, typed, path)
+        else:
+            self.problems.append(hints.not_a_section(kind, path, typed))
+            written = dict.fromkeys(kind.model_fields, _INVALID)
+        values = {}
+        for key, field in kind.model_fields.items():
+            at = (*path, key)
+            if key in written:
+                values[key] = self._field(kind, written[key], at)
+            elif field.is_required():
+                self.problems.append(hints.missing(kind, at))
+                values[key] = _INVALID
+            elif isinstance(field.default, Section):
+                values[key] = self.section(type(field.default), {}, at)
+        given = {key for key, value in written.items() if value is not _INVALID}
+        section = kind.model_construct(given, **values)
+        for key, value in values.items():
+            if value is _INVALID:
+                del vars(section)[key]
+        self._sections.append(section)
+        return section
+
+    def forget_defaults_of_misplaced_keys(self) -> None:
+        """Such a key was meant to replace a default, so no rule may rely on that default."""
+        for section in self._sections:
+            for key in self._misplaced[type(section)] - section.model_fields_set:
+                vars(section).pop(key, None)
+
+    def _keys(self, kind: type[Section], typed: dict[str, Any], path: KeyPath) -> dict[str, Any]:
+        """Accepts `Partition-Key` for `partition_key`."""
+        heading = f"[{dotted(path)}] " if path else ""
+        known: dict[str, Any] = {}
+        unknown = []
+        for spelling, value in typed.items():
+            key = spelling.strip().lower().replace("-", "_")
+            if key in known:
+                twice = f"{key!r} is set twice, once as {spelling!r}: keep one"
+                self.problems.append(heading + twice)
+            elif key in kind.model_fields:
+                known[key] = value
+            else:
+                unknown.append((spelling, key, value))
+        for spelling, key, value in unknown:
+            home = hints.home_of(key, near=path)
+            unset = [each for each in kind.model_fields if each not in known]
+            if meant := hints.meant(key, unset, is_known_elsewhere=home is not None):
+                fix = f"did you mean {meant!r}?"
+                # A misspelt heading must not hide the mistakes under it.
+                is_heading = isinstance(value, dict) and section_in(kind, meant)
+                known[meant] = value if is_heading else _INVALID
+            else:
+                fix = hints.where_else(kind, (*path, spelling), value, home)
+                if home:
+                    self._misplaced[home.kind].add(key)
+            self.problems.append(f"{heading}unknown key {spelling!r}: {fix}")
+        return known
+
+    def _field(self, kind: type[Section], value: Any, path: KeyPath) -> Any:
+        key = path[-1]
+        inner, is_mapping = section_in(kind, key), holds_mapping(kind, key)
+        if value is _INVALID:
+            return value
+        if inner and is_mapping:
+            return self._named_sections(inner, _adapter(kind, key), value, path)
+        if inner:
+            return self.section(inner, value, path)
+        if is_mapping and isinstance(value, dict):
+            return self._mapping(_adapter(kind, key), value, path)
+        return self._value(_adapter(kind, key), value, path)
+
+    def _named_sections(
+        self, kind: type[Section], adapter: TypeAdapter[Any], typed: Any, path: KeyPath
+    ) -> Any:
+        """As in `[tables.NAME]`. A bad name is no reason to skip the rules of its section."""
+        unnamed = isinstance(typed, dict) and any(
+            key in kind.model_fields and not isinstance(value, dict) for key, value in typed.items()
+        )
+        if unnamed or not isinstance(typed, dict):
+            self.problems.append(hints.needs_a_name(path))
+            return _INVALID
+        sections = {name: self.section(kind, each, (*path, name)) for name, each in typed.items()}
+        self._value(adapter, sections, path)
+        return sections
+
+    def _mapping(self, adapter: TypeAdapter[Any], typed: dict[str, Any], path: KeyPath) -> Any:
+        valid: dict[str, Any] = {}
+        for spelling, value in typed.items():
+            if (entry := self._value(adapter, {spelling: value}, path)) is not _INVALID:
+                for key in entry.keys() & valid.keys():
+                    self.problems.append(f"{dotted(path)} has {key} listed twice: keep one")
+                valid |= entry
+        if len(valid) == len(typed):
+            return self._value(adapter, valid, path)
+        return _ValidEntries(valid) if valid else _INVALID
+
+    def _value(self, adapter: TypeAdapter[Any], value: Any, path: KeyPath) -> Any:
+        try:
+            return adapter.validate_python(value)
+        except ValidationError as refusal:
+            errors = refusal.errors()
+        if isinstance(value, list) and (bad := {e["loc"][0] for e in errors if e["loc"]}):
+            # Pydantic checks a list as a whole only once each of its members has passed.
+            try:
+                adapter.validate_python([each for at, each in enumerate(value) if at not in bad])
+            except ValidationError as refusal:
+                errors += [error for error in refusal.errors() if error["type"] != "too_short"]
+        self.problems += (hints.bad_value(path, error) for error in errors)
+        return _INVALID
+
+
+@cache
+def _adapter(kind: type[Section], key: str) -> TypeAdapter[Any]:
+    field = kind.model_fields[key]
+    annotation: Any = Annotated[field.annotation, None, *field.metadata]
+    return TypeAdapter(annotation, config=kind.model_config)

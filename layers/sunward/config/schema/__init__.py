@@ -1,0 +1,30 @@
+"""The sections of `sunward.toml`, and what follows from them. Only `Config` is public."""
+
+from sunward.config.schema.cache import SMALLEST_NODE_TYPES, CacheConfig
+from sunward.config.schema.export import settings_json
+from sunward.config.schema.fields import (
+    KEY_TYPES,
+    InvalidValue,
+    Section,
+    closest,
+    holds_mapping,
+    if_valid,
+    section_in,
+)
+from sunward.config.schema.front_door import CONTINENT_CODES, DomainConfig
+from sunward.config.schema.root import (
+    API_URL_OUTPUT,
+    DEFAULT_ZONES,
+    RECOVERY_REGION,
+    ApiConfig,
+    Config,
+)
+from sunward.config.schema.tables import (
+    MAX_PROJECTED_ATTRIBUTES,
+    MAX_SHARDS,
+    Capacity,
+    IndexConfig,
+    KeyedConfig,
+    TableConfig,
+    Throughput,
+)

@@ -1,0 +1,112 @@
+"""The kinds of value that the config holds, and the base of its sections."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from sunward.core import KeyAttribute, KeyType
+
+KEY_TYPES: dict[str, KeyType] = {"string": "S", "number": "N", "binary": "B"}
+
+
+class InvalidValue(Exception):
+    """A rule needs a value that is itself a mistake, and has been reported as one."""
+
+
+if_valid = suppress(InvalidValue)
+"""Goes round each rule, so that one that cannot be judged yet does not stop the next."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            if name in type(self).model_fields:
+                raise InvalidValue(name)
+            return super().__getattr__(name)
+
+
+def section_in(kind: type[Section], key: str) -> type[Section] | None:
+    """The kind of section that a key holds, whether one, perhaps one, or several by name."""
+    annotation = kind.model_fields[key].annotation
+    for each in (annotation, *get_args(annotation)):
+        if get_origin(each) is None and isinstance(each, type) and issubclass(each, Section):
+            return each
+    return None
+
+
+def holds_mapping(kind: type[Section], key: str) -> bool:
+    return get_origin(kind.model_fields[key].annotation) is dict
+
+
+def closest(typed: str, known: Iterable[str]) -> str | None:
+    """Only for a slip of the fingers. By difflib's default, `hash_key` is close to `sort_key`."""
+    return next(iter(difflib.get_close_matches(typed, known, n=1, cutoff=0.78)), None)
+
+
+def _fold(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Folded = BeforeValidator(_fold)
+"""For words whose letter case and surrounding spaces mean nothing."""
+
+
+def matching(pattern: str, fix: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(fix)
+        return value
+
+    return AfterValidator(check)
+
+
+def _attribute_name(name: str) -> str:
+    if name != name.strip():
+        raise ValueError("DynamoDB would treat the spaces as part of the name: remove them")
+    if not 1 <= len(name.encode()) <= 255:
+        raise ValueError("give an attribute name of 1 to 255 bytes")
+    return name
+
+
+def _key_attribute(value: Any) -> KeyAttribute:
+    if not isinstance(value, str):
+        raise ValueError('write it as "name", "name:number" or "name:binary"')
+    name, colon, kind = value.rpartition(":")
+    if not colon:
+        return KeyAttribute(_attribute_name(value), "S")
+    if _fold(kind) not in KEY_TYPES:
+        raise ValueError(
+            f"{kind!r} is not a key type: end it with :string, :number or :binary "
+            "(a name that holds a colon needs its type too)"
+        )
+    return KeyAttribute(_attribute_name(name), KEY_TYPES[_fold(kind)])
+
+
+def unique(what: str) -> Callable[[list[str]], list[str]]:
+    def check(values: list[str]) -> list[str]:
+        if len(set(values)) < len(values):
+            raise ValueError(f"list each {what} once")
+        return values
+
+    return check
+
+
+AttributeName = Annotated[str, AfterValidator(_attribute_name)]
+Key = Annotated[KeyAttribute, BeforeValidator(_key_attribute)]
+RegionName = Annotated[
+    str, Folded, matching(r"[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}", 'give a region, such as "us-east-1"')
+]
+Zone = Annotated[
+    str,
+    Folded,
+    matching(r"[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}[a-z]", 'give a zone name, such as "us-east-1a"'),
+]
+Ttl = Annotated[float, Field(ge=0, le=365 * 24 * 3600)]
+Units = Annotated[int, Field(ge=1, le=10_000_000)]

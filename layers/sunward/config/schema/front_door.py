@@ -1,0 +1,70 @@
+"""The `[routing.domain]` and `[routing.route53]` sections."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from sunward.config.schema.fields import Folded, RegionName, Section, closest, matching
+
+CONTINENT_CODES = {
+    "africa": "AF",
+    "antarctica": "AN",
+    "asia": "AS",
+    "europe": "EU",
+    "north-america": "NA",
+    "oceania": "OC",
+    "south-america": "SA",
+}
+
+
+def _zone_id(typed: Any) -> Any:
+    """The AWS CLI prints it as a path."""
+    return typed.strip().upper().removeprefix("/HOSTEDZONE/") if isinstance(typed, str) else typed
+
+
+class DomainConfig(Section):
+    name: Annotated[
+        str,
+        Folded,
+        AfterValidator(lambda name: name.removesuffix(".")),
+        # A certificate's first name has at most 64 characters, and "write." takes six.
+        matching(
+            r"(?=.{1,58}$)([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z][a-z0-9-]*[a-z0-9]",
+            'give a domain name of up to 58 characters, such as "api.example.com"',
+        ),
+    ]
+    hosted_zone_id: Annotated[
+        str,
+        BeforeValidator(_zone_id),
+        matching(
+            r"Z[A-Z0-9]{1,31}", "give the id of the domain's public zone, which starts with Z"
+        ),
+    ]
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {access: f"{access}.{self.name}" for access in ("write", "read")}
+
+
+def _place(typed: str) -> str:
+    """Continents go by name, because Route 53's codes for four of them are also countries'."""
+    place = "-".join(typed.lower().replace("_", " ").split())
+    if instead := {"eu": "europe", "uk": "GB"}.get(place):
+        raise ValueError(f'it is not a country code: write "{instead}"')
+    if len(place) == 2 and place.isascii() and place.isalpha():
+        return place.upper()
+    if place in CONTINENT_CODES:
+        return place
+    if close := closest(place, CONTINENT_CODES):
+        raise ValueError(f"did you mean {close!r}?")
+    continents = ", ".join(CONTINENT_CODES)
+    raise ValueError(f'give a two-letter country code, such as "JP", or one of {continents}')
+
+
+class Route53Config(Section):
+    policy: Annotated[Literal["latency", "geolocation", "weighted", "failover"], Folded] = "latency"
+    locations: dict[Annotated[str, AfterValidator(_place)], RegionName] = Field(
+        default={}, max_length=100
+    )
+    weights: dict[RegionName, Annotated[int, Field(ge=0, le=255)]] = Field(default={})
+    recovery_controller: bool = False

@@ -1,0 +1,157 @@
+"""The config file as a whole, and its small sections."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from sunward.config.schema.cache import CacheConfig
+from sunward.config.schema.fields import RegionName, Section, Zone, matching, unique
+from sunward.config.schema.routing import RoutingConfig
+from sunward.config.schema.tables import TableConfig
+from sunward.runtime import PRIMARY
+
+MAX_TABLES = 50
+DEFAULT_ZONES = 2
+
+RECOVERY_REGION = "us-east-1"
+"""CloudFormation has Application Recovery Controller's types in few regions."""
+
+API_URL_OUTPUT = "ApiUrl"
+"""The output of each region's stack that commands find its API by."""
+
+Name = Annotated[
+    str,
+    matching(
+        r"(?=.{1,24}$)[a-z][a-z0-9]*(-[a-z0-9]+)*",
+        "it names AWS resources, so use up to 24 lower-case letters, digits and single hyphens, "
+        "starting with a letter",
+    ),
+]
+TableName = Annotated[
+    str,
+    matching(
+        r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}",
+        "name a table with up to 100 letters, digits, _ . or -, starting with a letter or digit",
+    ),
+]
+StackName = Annotated[
+    str,
+    matching(
+        r"(?=.{1,80}$)([A-Za-z]|\{name\}|\{region\})([A-Za-z0-9-]|\{name\}|\{region\})*",
+        "name a stack with up to 80 letters, digits and hyphens, and perhaps {name} and {region}",
+    ),
+]
+
+
+class ApiConfig(Section):
+    rate_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
+    """Requests a second, in each region."""
+    burst_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 500
+
+
+class NetworkConfig(Section):
+    zones: dict[
+        RegionName,
+        Annotated[list[Zone], Field(min_length=2, max_length=6), AfterValidator(unique("zone"))],
+    ] = Field(default={})
+    """By region. A region that is not listed uses its first two zones."""
+
+    def zone_count(self, region: str) -> int:
+        return len(self.zones.get(region, ())) or DEFAULT_ZONES
+
+
+class Config(Section):
+    name: Name
+    regions: Annotated[list[RegionName], Field(min_length=1), AfterValidator(unique("region"))]
+    data_region: RegionName | None = None
+    sandbox: bool = False
+    region_stack: StackName = "{name}-{region}"
+    routing: RoutingConfig = RoutingConfig()
+    cache: CacheConfig = CacheConfig()
+    api: ApiConfig = ApiConfig()
+    network: NetworkConfig = NetworkConfig()
+    tables: Annotated[dict[TableName, TableConfig], Field(min_length=1, max_length=MAX_TABLES)]
+
+    @property
+    def tables_region(self) -> str:
+        """The region whose stack holds the tables."""
+        return self.data_region or self.regions[0]
+
+    @property
+    def first_owners(self) -> dict[str, str]:
+        """Every scope, with the region that it starts in."""
+        if self.routing.write_mode == "one-region":
+            return {PRIMARY: self.tables_region}
+        return {name: home.region for name, home in self.routing.homes.items()}
+
+    @property
+    def scopes_by_prefix(self) -> dict[str, str]:
+        if self.routing.write_mode == "one-region":
+            return {"": PRIMARY}
+        homes = self.routing.homes
+        return {prefix: name for name in homes for prefix in homes[name].prefixes}
+
+    @property
+    def forwards(self) -> bool:
+        """Whether one region ever calls another."""
+        return bool(self.first_owners) and len(self.regions) > 1
+
+    @property
+    def has_moving_primary(self) -> bool:
+        """Whether one region takes every write, and a write name can lead to it."""
+        return self.forwards and self.routing.write_mode == "one-region"
+
+    @property
+    def checks_ownership(self) -> bool:
+        """Homes refuse a key without one even in one region, so that a second can be added."""
+        return self.forwards or bool(self.routing.homes)
+
+    @property
+    def control_table_name(self) -> str:
+        """No table that Sunward names has a dot there."""
+        return f"{self.name}.control"
+
+    def nat_gateways(self, region: str) -> int:
+        """Only a cache takes functions into the VPC, and only forwarding takes them out again."""
+        if self.cache.engine == "none" or not self.forwards:
+            return 0
+        return 1 if self.sandbox else self.network.zone_count(region)
+
+    def stamps_from_stream(self, table: str) -> bool:
+        settings = self.tables[table]
+        has_owners = self.routing.write_mode != "any-region" or len(self.regions) == 1
+        asked = has_owners if settings.stamp_from_stream is None else settings.stamp_from_stream
+        return asked and bool(settings.sharded_indexes)
+
+    def stamped_tables(self, region: str) -> list[str]:
+        """The sharded tables whose items this region may stamp."""
+        if self.routing.write_mode == "any-region" and region != self.tables_region:
+            return []
+        return [name for name, table in self.tables.items() if table.sharded_indexes]
+
+    def stream_stamped_tables(self, region: str) -> list[str]:
+        return [name for name in self.stamped_tables(region) if self.stamps_from_stream(name)]
+
+    def followed_tables(self, region: str) -> list[str]:
+        """Those whose streams this region reads: to invalidate its cache, or else only to stamp."""
+        if self.cache.engine == "valkey":
+            return list(self.tables)
+        return self.stream_stamped_tables(region)
+
+    def physical_name(self, table: str) -> str:
+        return self.tables[table].existing or f"{self.name}-{table}"
+
+    @property
+    def data_stack_name(self) -> str:
+        return f"{self.name}-data"
+
+    def region_stack_name(self, region: str) -> str:
+        return self.region_stack.format(name=self.name, region=region)
+
+    @property
+    def front_door_stack_name(self) -> str:
+        return f"{self.name}-front-door"
+
+    @property
+    def recovery_stack_name(self) -> str:
+        return f"{self.name}-recovery"

@@ -1,0 +1,85 @@
+"""Splitting batches, merging their responses, and adding up `ConsumedCapacity`."""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from sunward.core.operations import bare_name
+from sunward.core.pipeline import Params
+
+UNPROCESSED = {"BatchGetItem": "UnprocessedKeys", "BatchWriteItem": "UnprocessedItems"}
+
+
+def add_requests(requests: Params, more: Params) -> None:
+    """Both are shaped like `RequestItems`. Only `requests` changes."""
+    for table, part in more.items():
+        if isinstance(part, dict):
+            requests.setdefault(table, {**part, "Keys": []})["Keys"].extend(part["Keys"])
+        else:
+            requests.setdefault(table, []).extend(part)
+
+
+def singly(requests: Params) -> Iterator[Params]:
+    """`RequestItems` for each key or write by itself."""
+    for table, part in requests.items():
+        if isinstance(part, dict):
+            yield from ({table: {**part, "Keys": [key]}} for key in part["Keys"])
+        else:
+            yield from ({table: [write]} for write in part)
+
+
+def halves(requests: Params) -> tuple[Params, Params]:
+    """The first is empty if there is only one request."""
+    first: Params = {}
+    second: Params = {}
+    every = list(singly(requests))
+    for position, one in enumerate(every):
+        add_requests(first if position < len(every) // 2 else second, one)
+    return first, second
+
+
+def absorb(response: Params, earlier: Params) -> None:
+    """Add an earlier response's items and costs. What was unprocessed is left to the caller."""
+    for field in ("Responses", "ItemCollectionMetrics"):
+        for table, parts in earlier.get(field, {}).items():
+            by_table = response.setdefault(field, {})
+            by_table[table] = parts + by_table.get(table, [])
+    if "ConsumedCapacity" in earlier:
+        totals: Params = {}
+        for consumed in (*earlier["ConsumedCapacity"], *response.get("ConsumedCapacity", ())):
+            name = consumed["TableName"]
+            totals[name] = add_capacity(totals.get(name), consumed)
+        response["ConsumedCapacity"] = list(totals.values())
+
+
+def add_capacity(total: Any, more: Any) -> Any:
+    """The sum of two `ConsumedCapacity` structures, or of two of their parts."""
+    if total is None or isinstance(more, str):
+        return more
+    if isinstance(more, dict):
+        return total | {name: add_capacity(total.get(name), part) for name, part in more.items()}
+    return total + more
+
+
+def add_zero_capacity(read: Params, response: Params, global_indexes: Container[str] = ()) -> None:
+    """Callers that ask for it index that key, so each table that cost nothing says so."""
+    detail = read.get("ReturnConsumedCapacity", "NONE")
+    if detail == "NONE" or "TransactItems" in read:
+        return
+    if "RequestItems" in read:
+        consumed = response.setdefault("ConsumedCapacity", [])
+        charged = {bare_name(each["TableName"]) for each in consumed}
+        consumed += (
+            _zero(name, detail) for name in read["RequestItems"] if bare_name(name) not in charged
+        )
+    elif "ConsumedCapacity" not in response:
+        zero = response["ConsumedCapacity"] = _zero(read["TableName"], detail)
+        if detail == "INDEXES" and (index := read.get("IndexName")):
+            kind = "Global" if index in global_indexes else "Local"
+            zero[f"{kind}SecondaryIndexes"] = {index: {"CapacityUnits": 0.0}}
+
+
+def _zero(table_name: str, detail: str) -> Params:
+    zero: Params = {"TableName": table_name, "CapacityUnits": 0.0}
+    if detail == "INDEXES":
+        zero["Table"] = {"CapacityUnits": 0.0}
+    return zero

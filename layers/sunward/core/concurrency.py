@@ -1,0 +1,72 @@
+"""Running parts of one call on several threads, and resetting state after a fork."""
+
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import copy_context
+from typing import TypeVar
+from weakref import WeakMethod
+
+from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+_methods: dict[int, WeakMethod[Callable[[], None]]] = {}
+_numbers = itertools.count()
+
+
+def concurrently(
+    function: Callable[[A], T], arguments: Iterable[A], workers: int = MAX_CONCURRENT_REQUESTS
+) -> list[T]:
+    """`map`, on several threads. Each call sees the caller's context variables.
+
+    The first exception stops what has not begun, and is raised once the rest has ended.
+    `ThreadPoolExecutor` would lose the context, and refuses work in an `atexit` handler.
+    """
+    waiting = deque((at, copy_context(), each) for at, each in enumerate(arguments))
+    results: dict[int, T] = {}
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        while not errors:
+            try:
+                at, context, argument = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[at] = context.run(function, argument)
+            except BaseException as error:
+                errors[at] = error
+
+    threads = []
+    with suppress(RuntimeError):  # no thread starts while Python exits, so the caller does it all
+        for _ in range(min(workers, len(waiting)) - 1):
+            thread = threading.Thread(target=work, daemon=True)
+            thread.start()
+            threads.append(thread)
+    work()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[at] for at in sorted(results)]
+
+
+def after_fork(method: Callable[[], None]) -> None:
+    """Call this bound method in each forked child, for as long as its object lives."""
+    number, forget = next(_numbers), _methods.pop
+    _methods[number] = WeakMethod(method, lambda _: forget(number))
+
+
+def _call_all() -> None:
+    for reference in _methods.copy().values():
+        if method := reference():
+            method()
+
+
+if hasattr(os, "register_at_fork"):  # not on Windows
+    os.register_at_fork(after_in_child=_call_all)

@@ -1,0 +1,114 @@
+"""What a throttling error says, and what to do about it."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from botocore.exceptions import ClientError
+
+from sunward.core.errors import details, is_throttle
+
+Limit = Literal["provisioned", "on-demand-maximum", "key-range", "account-quota", "unknown"]
+
+_LIMITS: dict[str, Limit] = {
+    "ProvisionedThroughputExceeded": "provisioned",
+    "MaxOnDemandThroughputExceeded": "on-demand-maximum",
+    "KeyRangeThroughputExceeded": "key-range",
+    "AccountLimitExceeded": "account-quota",
+}
+_CAUSES: dict[Limit, str] = {
+    "provisioned": "used up its provisioned {access} capacity",
+    "on-demand-maximum": "reached the on-demand maximum that is set for its {access}s",
+    "key-range": "has a hot key range: one partition is getting more {access}s than it can take",
+    "account-quota": "reached the account's quota for {access}s",
+}
+_REASON = re.compile(r"(?:Table|Index)(Read|Write)(\w+)")
+_RESOURCE = re.compile(r":table/([^/]+)(?:/index/([^/]+))?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """Why DynamoDB throttled a request. What its error does not say is None, or "unknown"."""
+
+    reason: str | None = None
+    """DynamoDB's own name for it, such as `IndexWriteKeyRangeThroughputExceeded`."""
+    table: str | None = None
+    index: str | None = None
+    access: Literal["read", "write"] | None = None
+    limit: Limit = "unknown"
+    via_dax: bool = False
+    others: tuple["Diagnosis", ...] = ()
+    """The error's further reasons, when it has several."""
+
+    @property
+    def remedy(self) -> str:
+        if self.via_dax:
+            return (
+                "If DAX's ThrottledRequestCount has risen, add nodes or use larger ones. "
+                "If not, look at the table's throttling metrics."
+            )
+        return remedy(self.limit, self.access or "", in_index=self.index is not None)
+
+    @property
+    def explanation(self) -> str:
+        if self.via_dax:
+            return "DAX or the table behind it throttled the request. The reason is unknown."
+        table = f"table {self.table!r}" if self.table else "a table"
+        subject = f"Index {self.index!r} of {table}" if self.index else table[0].upper() + table[1:]
+        if self.limit == "unknown":
+            why = f"for a reason new to Sunward, {self.reason!r}" if self.reason else None
+            return f"{subject} throttled the request, {why or 'and gave no reason'}."
+        text = f"{subject} {_CAUSES[self.limit].format(access=self.access)}."
+        if self.index and self.access == "write":
+            text += " DynamoDB refuses a write to the table when an index cannot keep up with it."
+        return text
+
+    def __str__(self) -> str:
+        return " ".join(f"{each.explanation} {each.remedy}" for each in (self, *self.others))
+
+
+def remedy(limit: Limit, access: str, *, in_index: bool) -> str:
+    whose = "index's" if in_index else "table's"
+    match limit:
+        case "provisioned":
+            return (
+                f"Raise the {whose} provisioned capacity (capacity.min_{access}s and "
+                f"max_{access}s), or move the table to on-demand."
+            )
+        case "on-demand-maximum":
+            return f"Raise or remove the {whose} on-demand maximum (capacity.max_{access}s)."
+        case "account-quota":
+            return f"Ask Service Quotas to raise DynamoDB's table-level {access} throughput limit."
+        case "key-range" if access == "read":
+            return "More capacity will not help. Cache these reads, or spread them over more keys."
+        case "key-range" if in_index:
+            return "More capacity will not help. Use a sharded index, or raise its `shards`."
+        case "key-range":
+            return "More capacity will not help. Spread the writes over more partition keys."
+    return "Look at the throttling metrics of the table and of each index in CloudWatch."
+
+
+def diagnose(error: BaseException) -> Diagnosis | None:
+    """Explain a throttling error from any botocore client. For any other error, None."""
+    if not isinstance(error, ClientError) or not is_throttle(error):
+        return None
+    response = details(error)
+    reasons = response.get("ThrottlingReasons") or response.get("throttlingReasons") or [{}]
+    first, *others = dict.fromkeys(
+        _from_reason(each.get("reason"), each.get("resource") or "") for each in reasons
+    )
+    return replace(first, via_dax=bool(response.get("ViaDax")), others=tuple(others))
+
+
+def _from_reason(reason: str | None, resource: str) -> Diagnosis:
+    named = _RESOURCE.search(resource)
+    table, index = named.groups() if named else (None, None)
+    if not (parts := _REASON.fullmatch(reason or "")):
+        return Diagnosis(reason=reason, table=table, index=index)
+    return Diagnosis(
+        reason=reason,
+        table=table,
+        index=index,
+        access="read" if parts[1] == "Read" else "write",
+        limit=_LIMITS.get(parts[2], "unknown"),
+    )

@@ -1,0 +1,94 @@
+"""DynamoDB's item operations, and where each keeps its tables and keys."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sunward.core.pipeline import Params
+from sunward.core.values import Item
+
+READS = frozenset({"GetItem", "BatchGetItem", "Query", "Scan", "TransactGetItems"})
+WRITES = frozenset({"PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "TransactWriteItems"})
+SERVED = READS | WRITES | {"DescribeTable"}
+"""What the pipeline takes."""
+
+
+class Write(NamedTuple):
+    """What a request does to one item."""
+
+    action: str
+    """Put, Update, Delete or ConditionCheck."""
+    table_name: str
+    params: Params
+    """The part of the request that is about this item."""
+
+    @property
+    def attributes(self) -> Item:
+        """The whole item of a put, and the key of anything else."""
+        attributes: Item = self.params["Item" if self.action == "Put" else "Key"]
+        return attributes
+
+
+def writes_in(operation: str, params: Params) -> Iterator[Write]:
+    if operation == "BatchWriteItem":
+        for table_name, requests in params["RequestItems"].items():
+            for request in requests:
+                for name, body in request.items():
+                    yield Write(name.removesuffix("Request"), table_name, body)
+    elif operation == "TransactWriteItems":
+        for entry in params["TransactItems"]:
+            for action, body in entry.items():
+                yield Write(action, body["TableName"], body)
+    elif operation in WRITES:
+        yield Write(operation.removesuffix("Item"), params["TableName"], params)
+
+
+def rewrite_writes(
+    operation: str, params: Params, change: Callable[[str, str, Params], Params]
+) -> Params:
+    """A copy of a write request. `change` takes each `Write`'s fields, and gives new params."""
+    if operation == "BatchWriteItem":
+        requests = {
+            table: [
+                {name: change(name.removesuffix("Request"), table, each[name]) for name in each}
+                for each in entries
+            ]
+            for table, entries in params["RequestItems"].items()
+        }
+        return {**params, "RequestItems": requests}
+    if operation == "TransactWriteItems":
+        entries = [
+            {action: change(action, body["TableName"], body) for action, body in entry.items()}
+            for entry in params["TransactItems"]
+        ]
+        return {**params, "TransactItems": entries}
+    return change(operation.removesuffix("Item"), params["TableName"], params)
+
+
+def reads_in(params: Params) -> Iterator[tuple[str, Params]]:
+    """Each table that a read names, with the part of the request that is about it."""
+    if "RequestItems" in params:
+        yield from params["RequestItems"].items()
+    elif "TransactItems" in params:
+        yield from ((each["Get"]["TableName"], each["Get"]) for each in params["TransactItems"])
+    else:
+        yield params["TableName"], params
+
+
+def keys_in(read: Params) -> list[Item]:
+    """The keys that one part of a read asks for. A query or a scan has none."""
+    return [read["Key"]] if "Key" in read else read.get("Keys", [])
+
+
+def tables_in(params: Params) -> list[str]:
+    """Each table that a request names, once."""
+    if "RequestItems" in params:
+        return list(params["RequestItems"])
+    if "TransactItems" in params:
+        bodies = (body for entry in params["TransactItems"] for body in entry.values())
+        return list(dict.fromkeys(body["TableName"] for body in bodies))
+    return [params["TableName"]]
+
+
+def bare_name(table_name: str) -> str:
+    """A request may name a table by its ARN."""
+    return table_name.rpartition(":table/")[2]

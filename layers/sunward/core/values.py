@@ -1,0 +1,109 @@
+"""DynamoDB's values: when two are the same, and how large they are."""
+
+import decimal
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sunward.core.schema import KeyAttribute
+
+Value = dict[str, Any]
+"""One typed value, such as `{"N": "1"}`."""
+Item = dict[str, Value]
+
+_ALREADY_CANONICAL = re.compile(r"-?(?:[1-9][0-9]*(?:\.[0-9]*[1-9])?|0\.[0-9]*[1-9])|0")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
+_EXACT = decimal.Context(
+    prec=38, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[decimal.Inexact]
+)
+
+
+def canonical_number(text: str) -> str:
+    """The one spelling of a number: `1`, `1.0` and `1E0` are the same key.
+
+    Raises ValueError, with the reason, if DynamoDB could not store it.
+    """
+    if len(text) <= 38 and _ALREADY_CANONICAL.fullmatch(text):
+        return text
+    if not _NUMBER.fullmatch(text):
+        raise ValueError("is not a number")
+    try:
+        number = decimal.Decimal(text).normalize(_EXACT)
+    except decimal.Inexact:
+        raise ValueError("has more than 38 significant digits") from None
+    if not number:
+        return "0"
+    if not -130 <= number.adjusted() <= 125:
+        raise ValueError("is outside DynamoDB's range of 1E-130 to 9.99E+125")
+    return f"{number:f}"
+
+
+def key_bytes(attribute: KeyAttribute, value: Value) -> bytes:
+    """A key value's canonical bytes. Raises one of `MALFORMED` if it is not such a key."""
+    ((kind, content),) = value.items()
+    if kind != attribute.type:
+        raise TypeError(f"{attribute.name} must be of type {attribute.type}")
+    if kind == "B" and not isinstance(content, str):  # botocore sends text's UTF-8 as binary
+        return memoryview(content).tobytes()
+    return str.encode(canonical_number(content) if kind == "N" else content)
+
+
+def identity(key: Iterable[KeyAttribute], item: Mapping[str, Value]) -> bytes:
+    """Bytes that are equal exactly when the items have the same key."""
+    joined = b""
+    for attribute in key:
+        value = item[attribute.name]
+        if attribute.type == "S" and len(value) == 1:  # the usual case, spared a call
+            part = value["S"].encode()
+        else:
+            part = key_bytes(attribute, value)
+        joined += b"%d:%b" % (len(part), part)
+    return joined
+
+
+def sort_order(value: Value) -> Any:
+    """What a key value sorts by. Python orders strings by code point, just as UTF-8 does."""
+    ((kind, content),) = value.items()
+    return decimal.Decimal(content) if kind == "N" else content
+
+
+def is_as_stored(value: Value) -> bool:
+    """Whether DynamoDB would give this value back spelt the same. It respells 1.50, for one."""
+    if "S" in value and len(value) == 1:
+        return True
+    ((kind, content),) = value.items()
+    match kind:
+        case "SS" | "BOOL" | "NULL":
+            return True
+        case "N":
+            return bool(_ALREADY_CANONICAL.fullmatch(content))
+        case "B":
+            return isinstance(content, bytes | bytearray)
+        case "M":
+            return all(map(is_as_stored, content.values()))
+        case "L":
+            return all(map(is_as_stored, content))
+    return all(is_as_stored({kind[0]: member}) for member in content)
+
+
+def item_size(item: Mapping[str, Value]) -> int:
+    """Bytes as DynamoDB counts them. Its rule for numbers is only published as approximate."""
+    return sum(len(name.encode()) + _value_size(value) for name, value in item.items())
+
+
+def _value_size(value: Value) -> int:
+    ((kind, content),) = value.items()
+    match kind:
+        case "S" | "B":
+            return len(content.encode() if isinstance(content, str) else content)
+        case "N":
+            digits = content.lower().partition("e")[0].replace(".", "").strip("+-0")
+            return (len(digits) + 1) // 2 + 1
+        case "SS" | "NS" | "BS":
+            return sum(_value_size({kind[0]: member}) for member in content)
+        case "L":
+            return 3 + len(content) + sum(map(_value_size, content))
+        case "M":
+            return 3 + len(content) + item_size(content)
+        case _:
+            return 1

@@ -1,0 +1,84 @@
+"""Evidence that a successor can take over: it is healthy, and replication reaches it."""
+
+import time
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
+
+from sunward.ownership.control import ControlTable, View
+from sunward.ownership.states import Epoch
+
+PROBE_SECONDS = 12
+"""With a call to CloudWatch and a cold start, this fits the 20 s that `sunward handover` waits."""
+
+_POLL_SECONDS = 0.4
+
+
+class SuccessorNotReady(Exception):
+    """A region cannot take over now."""
+
+
+class NoAnswer(Exception):
+    """A region did not give its view."""
+
+
+class Peers(Protocol):
+    def is_healthy(self, region: str, url: str) -> bool: ...
+
+    def epochs(self, region: str, url: str, seconds: float) -> Mapping[str, Epoch]:
+        """The highest that its replica has, by scope. Raises `NoAnswer`."""
+
+
+class Evidence(NamedTuple):
+    unconfirmed: Collection[str]
+    """The scopes whose change the successor did not confirm."""
+    cause: str
+    overruled: Collection[str] = ()
+    """The scopes that it knows to have been forced from this region."""
+
+
+class Probe:
+    def __init__(self, control: ControlTable, peers: Peers) -> None:
+        self._control = control
+        self._peers = peers
+
+    def require(self, view: View, scopes: Collection[str], successor: str) -> None:
+        """Raises `SuccessorNotReady` unless the successor confirms every scope."""
+        evidence = self.run(view, scopes, successor)
+        if evidence.overruled:
+            forced, region = ", ".join(evidence.overruled), self._control.region
+            raise SuccessorNotReady(
+                f"{successor} knows of a forced handover of {forced}. {region} does not."
+            )
+        if evidence.unconfirmed:
+            raise SuccessorNotReady(evidence.cause)
+
+    def run(self, view: View, scopes: Collection[str], successor: str) -> Evidence:
+        """Raise each scope's step, which pauses nothing, and wait for the successor to see it.
+
+        In `view`, this region must own the scopes.
+        """
+        deadline = time.monotonic() + PROBE_SECONDS
+        address = view.addresses.get(successor)
+        if not address or not self._peers.is_healthy(successor, address.url):
+            return Evidence(scopes, f"{successor} is not healthy.")
+        sent = {}
+        for scope in scopes:
+            state = view.states[scope].next()
+            self._control.record(view, scope, state)
+            sent[scope] = state.epoch
+        return self._await(sent, successor, address.url, deadline)
+
+    def _await(self, sent: dict[str, Epoch], successor: str, url: str, deadline: float) -> Evidence:
+        seen: Mapping[str, Epoch] = {}
+        while True:
+            try:
+                seen = self._peers.epochs(successor, url, max(deadline - time.monotonic(), 1))
+                cause = f"Replication did not reach {successor} within {PROBE_SECONDS} s."
+            except NoAnswer as error:
+                cause = str(error)
+            unconfirmed = [scope for scope in sent if seen.get(scope, Epoch()) < sent[scope]]
+            if not unconfirmed or time.monotonic() + _POLL_SECONDS > deadline:
+                break
+            time.sleep(_POLL_SECONDS)
+        overruled = [s for s in sent if s in seen and seen[s].overrules(sent[s])]
+        return Evidence(unconfirmed, cause, overruled)

@@ -1,0 +1,179 @@
+"""Moving a scope. Every step is one conditional write, so anyone may take the next."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+
+from sunward.core import concurrently
+from sunward.ownership.control import ControlTable, RowChanged, View
+from sunward.ownership.handover.probe import Probe, SuccessorNotReady
+from sunward.ownership.states import DRAIN_SECONDS, Epoch, Move, ScopeState
+
+
+class NotOwner(Exception):
+    def __init__(self, scope: str, owner: str | None) -> None:
+        super().__init__(f"{owner or 'No region'} owns {scope!r}.")
+        self.owner = owner
+
+
+class AlreadyDraining(Exception):
+    def __init__(self, scope: str, successor: str) -> None:
+        super().__init__(f"{scope!r} is already being handed over to {successor}.")
+
+
+class Handovers:
+    """Methods raise `RowChanged` if another driver in this region got there first."""
+
+    def __init__(self, control: ControlTable) -> None:
+        self._control = control
+        self._region = control.region
+
+    def seed(self, first_owners: Mapping[str, str]) -> None:
+        """The lowest epoch there is, so it can displace nothing."""
+        view = self._control.read()
+        for scope in first_owners.keys() - view.states.keys():
+            with suppress(RowChanged):
+                self._control.record(view, scope, ScopeState(Epoch(), first_owners[scope]))
+
+    def begin(
+        self, scopes: Collection[str], successor: str, replication_wait: float, probe: Probe
+    ) -> None:
+        """Raises `SuccessorNotReady` before any write is paused.
+
+        Handing a scope to its own owner only ends its being forced.
+        """
+        view = self._movable(scopes)
+        if successor != self._region:
+            probe.require(view, scopes, successor)
+            view = self._movable(scopes)
+        for scope in scopes:
+            state = self._draining(view.states[scope], successor, replication_wait)
+            self._control.record(view, scope, state)
+        self._set_ends(self._control.read())
+
+    def advance(self, probe: Probe, on_abandoned: Callable[[str, str], None]) -> float | None:
+        """Take whichever steps are due. Gives when to call again, or None if all was settled.
+
+        `on_abandoned` takes a successor that failed its last probe, and the cause.
+        """
+        view = self._control.read()
+        self._set_ends(view)
+        draining = self._draining_in(view)
+        drained: dict[str, list[str]] = {}
+        for scope, state in draining.items():
+            if state.successor and state.ends_at is not None and time.time() >= state.ends_at:
+                drained.setdefault(state.successor, []).append(scope)
+
+        def finish(successor: str) -> None:
+            with suppress(RowChanged):
+                if cause := self._finish(view, drained[successor], successor, probe):
+                    on_abandoned(successor, cause)
+
+        concurrently(finish, drained)
+        return min((state.ends_at or 0 for state in draining.values()), default=None)
+
+    def cancel(self, scopes: Collection[str]) -> None:
+        """Cancels all that it can before it raises `NotOwner` for one that it cannot."""
+        view = self._control.read()
+        for scope, state in self._draining_in(view).items():
+            if scope in scopes:
+                self._control.record(view, scope, state.settled())
+        for scope in scopes:
+            self._own(view, scope)
+
+    def force(self, scopes: Iterable[str]) -> None:
+        view = self._control.read()
+        for scope in scopes:
+            term = view.states[scope].epoch.term if scope in view.states else 0
+            state = ScopeState(Epoch(term + 1, self._region), self._region, forced=True)
+            self._control.record(view, scope, state)
+
+    def follow(
+        self,
+        scope: str,
+        latest: Move,
+        upcoming: Move,
+        wait_for: Callable[[str], float],
+        probe: Probe,
+    ) -> None:
+        """Keep the next move on record, and begin one that has come due.
+
+        `wait_for` gives the replication wait for a successor. `SuccessorNotReady` means that the
+        move was skipped for good.
+        """
+        view = self._control.read()
+        if not (state := self._behind_schedule(view, scope, upcoming)):
+            return
+        wait = skipped = None
+        if state.next_move and state.next_move.at <= latest.at and latest.to != self._region:
+            try:
+                wait = wait_for(latest.to)
+                probe.require(view, [scope], latest.to)
+            except SuccessorNotReady as error:
+                wait, skipped = None, error
+            view = self._control.read()
+            if not (state := self._behind_schedule(view, scope, upcoming)):
+                return
+        state = state.next() if wait is None else self._draining(state, latest.to, wait)
+        self._control.record(view, scope, state._replace(next_move=upcoming))
+        if skipped:
+            raise skipped
+
+    def note_controls_moved(self, view: View, scope: str) -> None:
+        if not (state := self._own(view, scope)).controls_moved:
+            self._control.record(view, scope, state.next(controls_moved=True))
+
+    def _own(self, view: View, scope: str) -> ScopeState:
+        state = view.states.get(scope)
+        if not state or state.owner != self._region:
+            raise NotOwner(scope, state.owner if state else None)
+        return state
+
+    def _movable(self, scopes: Iterable[str]) -> View:
+        view = self._control.read()
+        for scope, state in {scope: self._own(view, scope) for scope in scopes}.items():
+            if state.successor:
+                raise AlreadyDraining(scope, state.successor)
+        return view
+
+    def _behind_schedule(self, view: View, scope: str, upcoming: Move) -> ScopeState | None:
+        state = view.states.get(scope)
+        if not state or state.owner != self._region or state.successor or state.forced:
+            return None
+        return None if state.next_move == upcoming else state
+
+    def _draining(self, state: ScopeState, successor: str, replication_wait: float) -> ScopeState:
+        if successor == self._region:
+            return state.next(forced=False)
+        wait = DRAIN_SECONDS + replication_wait
+        return state.next(successor=successor, wait=wait, abandoned=None)
+
+    def _draining_in(self, view: View) -> dict[str, ScopeState]:
+        return {s: c for s, c in view.states.items() if c.owner == self._region and c.successor}
+
+    def _set_ends(self, view: View) -> None:
+        for scope, state in self._draining_in(view).items():
+            if state.ends_at is None:
+                with suppress(RowChanged):
+                    self._control.record(view, scope, state.next(ends_at=time.time() + state.wait))
+
+    def _finish(self, view: View, scopes: list[str], successor: str, probe: Probe) -> str | None:
+        """Let go of each scope, or resume it if the successor failed during the drain.
+
+        Gives the cause, if it resumed any. It lets go of a scope that was forced from it meanwhile,
+        since resuming that would make two writers.
+        """
+        evidence = probe.run(view, scopes, successor)
+        latest, cause = self._control.read(), None
+        draining = self._draining_in(latest)
+        for scope in scopes:
+            state = draining.get(scope)
+            if not state or state.ends_at != view.states[scope].ends_at:
+                continue  # that drain has been ended, and this may be another
+            if scope in evidence.unconfirmed:
+                cause = evidence.cause
+                state = state.settled(abandoned=cause)
+            else:
+                state = state.settled(owner=state.successor, forced=False, controls_moved=False)
+            self._control.record(latest, scope, state)
+        return cause

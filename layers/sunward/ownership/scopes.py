@@ -1,0 +1,81 @@
+"""Which scope each part of a request belongs to."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from sunward.core import (
+    WRITES,
+    Params,
+    Value,
+    add_requests,
+    keys_in,
+    queried_partition,
+    reads_in,
+    refusal,
+    singly,
+    writes_in,
+)
+
+Scope = str | None
+"""None for what needs no owner: an eventual read, or a table that is not configured."""
+
+
+class Scopes(NamedTuple):
+    homes: Mapping[str, str]
+    """Scopes, by the prefix of their partition keys. One scope for everything has the prefix ""."""
+    partition_keys: Mapping[str, str]
+    """By table."""
+
+    def split(self, operation: str, params: Params) -> dict[Scope, Params]:
+        """The request, in one piece for each scope. Only a batch can have several."""
+        scopes = set(self._scopes_in(operation, params))
+        if len(scopes) <= 1:
+            return {next(iter(scopes), None): params}
+        if "RequestItems" in params:
+            return self._split_batch(operation, params)
+        spans = "tables inside and outside the config" if None in scopes else "several homes"
+        message = f"The transaction spans {spans}, and can run in only one region. Split it."
+        raise refusal(operation, "ValidationException", message)
+
+    def home(self, partition: Value | None) -> Scope:
+        """The scope of a partition key, by its longest prefix, if it has one."""
+        if self.homes.keys() == {""}:
+            return self.homes[""]
+        if not isinstance(text := (partition or {}).get("S"), str):
+            return None
+        prefix = max(filter(text.startswith, self.homes), key=len, default=None)
+        return None if prefix is None else self.homes[prefix]
+
+    def _of(self, operation: str, table: str, partition: Value | None) -> Scope:
+        if table not in self.partition_keys:
+            return None
+        if scope := self.home(partition):
+            return scope
+        name, known = self.partition_keys[table], ", ".join(map(repr, sorted(self.homes)[:20]))
+        message = f"The key has no home: {name!r} must be a string with a prefix such as {known}."
+        if operation == "Scan":
+            message = "A scan spans every home, so it cannot be a strong read."
+        raise refusal(operation, "ValidationException", message)
+
+    def _scopes_in(self, operation: str, params: Params) -> Iterator[Scope]:
+        of, names = partial(self._of, operation), self.partition_keys
+        if operation in WRITES:
+            for write in writes_in(operation, params):
+                yield of(write.table_name, write.attributes.get(names.get(write.table_name, "")))
+            return
+        for table, read in reads_in(params):
+            if not (read.get("ConsistentRead") or operation == "TransactGetItems"):
+                yield None
+            elif operation in ("Query", "Scan"):
+                yield of(table, queried_partition(read, names.get(table, "")))
+            else:
+                yield from (of(table, key.get(names.get(table, ""))) for key in keys_in(read))
+
+    def _split_batch(self, operation: str, params: Params) -> dict[Scope, Params]:
+        pieces: dict[Scope, Params] = {}
+        for one in singly(params["RequestItems"]):
+            scope = next(self._scopes_in(operation, {"RequestItems": one}), None)
+            piece = pieces.setdefault(scope, {**params, "RequestItems": {}})
+            add_requests(piece["RequestItems"], one)
+        return pieces

@@ -1,0 +1,58 @@
+"""What a region says about who owns a scope. Of all regions' states, the highest epoch wins."""
+
+from typing import Any, NamedTuple
+
+VIEW_SECONDS = 2.0
+"""A reading of the control table permits writes for this long, from before it began."""
+
+WRITE_SECONDS = 5.0
+"""The longest that one attempt at a write takes: its time-outs to connect and to answer."""
+
+DRAIN_SECONDS = VIEW_SECONDS + WRITE_SECONDS + 1
+"""After this, no write that the old owner permitted is under way. The 1 is for clocks' skew."""
+
+
+class Epoch(NamedTuple):
+    term: int = 0
+    """Raised by a forced handover."""
+    forcer: str = ""
+    """Settles two handovers that were forced at once."""
+    step: int = 0
+    """Raised by everything else."""
+
+    def overrules(self, other: "Epoch") -> bool:
+        """Whether it follows a forced handover that `other` does not."""
+        return (self.term, self.forcer) > (other.term, other.forcer)
+
+
+class Move(NamedTuple):
+    at: float
+    to: str
+
+
+class ScopeState(NamedTuple):
+    epoch: Epoch
+    owner: str
+    successor: str | None = None
+    """Set while the owner is draining."""
+    wait: float = 0
+    """How long it drains for, replication included."""
+    ends_at: float | None = None
+    """Set only once the draining is on record, so that a slow write cannot shorten the wait."""
+    forced: bool = False
+    """Until the next planned handover. It pauses the schedule."""
+    next_move: Move | None = None
+    abandoned: str | None = None
+    """Why the owner resumed at the end of its latest drain, if it did."""
+    controls_moved: bool = False
+    """Whether this owner has seen the routing controls point at it."""
+
+    def next(self, **changes: Any) -> "ScopeState":
+        return self._replace(epoch=self.epoch._replace(step=self.epoch.step + 1), **changes)
+
+    def settled(self, **changes: Any) -> "ScopeState":
+        return self.next(successor=None, wait=0, ends_at=None, **changes)
+
+    def document(self) -> dict[str, Any]:
+        move = self.next_move and self.next_move._asdict()
+        return {**self._asdict(), "epoch": self.epoch._asdict(), "next_move": move}

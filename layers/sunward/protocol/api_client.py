@@ -1,0 +1,127 @@
+"""Signed requests to a Sunward API."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest, AWSResponse
+from botocore.compat import HAS_CRT
+from botocore.exceptions import BotoCoreError, MissingDependencyException, NoCredentialsError
+from botocore.httpsession import URLLib3Session
+from botocore.session import Session
+from botocore.utils import get_environ_proxies
+from urllib3.util import parse_url
+
+from sunward.core import MAX_CONCURRENT_REQUESTS, Stopwatch, sockets
+
+FORWARD_HEADER = "Sunward-Forward"
+"""`never` has a region refuse what it does not own."""
+ID_HEADER = "Sunward-Request-Id"
+OPERATION_HEADER = "Sunward-Operation"
+"""Names the operation, since API Gateway does not promise to pass X-Amz-Target on."""
+TIME_HEADER = "Sunward-Timeout"
+"""Seconds to answer in."""
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+"""As base64, with the rest of the event, this still fits Lambda's 6 MB."""
+
+_CONNECTION_SECONDS = 60
+"""How long a connection is reused. It is also well short of when a NAT gateway drops idle ones."""
+
+_REST_API = re.compile(r"https://(\w+)\.execute-api\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?(/.*)")
+
+
+def region_in(url: str) -> str | None:
+    return api[2] if (api := _REST_API.fullmatch(url)) else None
+
+
+def reachable_url(url: str) -> str:
+    """With `AWS_ENDPOINT_URL` set, the API lives in an emulator and AWS must not be called."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL")
+    if endpoint and (api := _REST_API.fullmatch(url)):
+        return f"{endpoint.rstrip('/')}/_aws/execute-api/{api[1]}{api[3]}"
+    return url
+
+
+def _signer_for(url: str, region: str) -> Callable[[Any], Any]:
+    """SigV4 names one region, so it fails behind a name that may lead to another."""
+    if url.startswith("http://") or region_in(url):
+        return lambda credentials: SigV4Auth(credentials, "execute-api", region)
+    if not HAS_CRT:
+        raise MissingDependencyException(
+            msg=f"{url} may lead to any region, which takes SigV4A: install sunward[sigv4a]."
+        )
+    from botocore.crt.auth import CrtSigV4AsymAuth
+
+    return lambda credentials: CrtSigV4AsymAuth(credentials, "execute-api", "*")
+
+
+class ApiClient:
+    """An API, over kept-alive connections. With no session, requests go unsigned.
+
+    A front door steers only new connections, so they are closed after a failure, and with age.
+    """
+
+    def __init__(
+        self, url: str, region: str, session: Session | None, timeout: tuple[float, float]
+    ) -> None:
+        self.url = reachable_url(url).rstrip("/")
+        self.region = region
+        self._session = session
+        if session:
+            self._signer = _signer_for(url, region)
+        self._seconds = sum(timeout)
+        self._connected: Stopwatch | None = None
+        self._http = URLLib3Session(
+            verify=(session and session.get_config_variable("ca_bundle")) or True,
+            proxies=get_environ_proxies(self.url) if session else None,
+            max_pool_connections=MAX_CONCURRENT_REQUESTS,
+            timeout=timeout,  # type: ignore[arg-type]  # the stub lacks (connect, read)
+        )
+        sockets.bounded(self._http)
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes = b"",
+        headers: Mapping[str, str] | None = None,
+        seconds: float | None = None,
+    ) -> AWSResponse:
+        """`path` may have a query. `seconds` bounds the whole exchange.
+
+        Raises botocore's network errors.
+        """
+        # urllib3 respells escapes as it sends, so sign its spelling.
+        url = parse_url(self.url + path).url
+        request = AWSRequest(method, url, dict(headers or {}), body or None)
+        request.context["read_timeout"] = seconds
+        if self._session:
+            credentials: Any = self._session.get_credentials()
+            if credentials is None:
+                raise NoCredentialsError
+            self._signer(credentials.get_frozen_credentials()).add_auth(request)
+        with sockets.until(time.monotonic() + (seconds or self._seconds)):
+            return self._exchange(request)
+
+    def close(self) -> None:
+        """Requests under way finish on their connections, and a later one opens another."""
+        self._connected = None
+        self._http.close()
+
+    def _exchange(self, request: AWSRequest) -> AWSResponse:
+        if (connected := self._connected) and connected.seconds >= _CONNECTION_SECONDS:
+            self.close()
+        self._connected = self._connected or Stopwatch()
+        try:
+            response = self._http.send(request.prepare())
+        except BotoCoreError:
+            self.close()
+            raise
+        response.raw = None  # it has been read, and would keep its pool's connections open
+        if response.status_code >= 500:
+            self.close()
+        return response

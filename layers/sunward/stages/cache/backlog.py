@@ -1,0 +1,152 @@
+"""Invalidations that could not be sent. A thread goes on trying until they are."""
+
+import atexit
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from contextvars import Context
+
+from sunward.core import after_fork, unmetered
+from sunward.stages.cache.connection import CacheUnreachable, Connection
+from sunward.stages.cache.invalidation import (
+    Deletion,
+    Flush,
+    Invalidation,
+    commands_for,
+    delete_matching,
+    is_needed,
+)
+from sunward.stages.cache.keys import pattern_of_table
+from sunward.stages.cache.servers import Servers
+
+logger = logging.getLogger("sunward")
+
+MAX_KEYS = 10_000
+"""Past this many, a key's whole table is flushed instead."""
+
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 1.0
+CLOSING_SECONDS = 5.0
+
+_KEYS_AT_ONCE = 500
+_EXCHANGE_SECONDS = 5.0
+
+_by_url: dict[str, "Backlog"] = {}
+
+
+def backlog_for(url: str) -> "Backlog":
+    """One for each cache in a process, so that no client reads what another failed to delete."""
+    return _by_url.get(url) or _by_url.setdefault(url, Backlog())
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self.pending: dict[str | Flush, Invalidation] = {}
+        self._servers: Servers | None = None
+        self._closed = self._trying = False
+        self._start_afresh()
+        after_fork(self._start_afresh)
+
+    def add(self, invalidations: Iterable[Invalidation], servers: Servers) -> None:
+        """They go through the `servers` that came last, whose credentials are the newest."""
+        with self._lock:
+            self._servers, self._closed = servers, False
+            for each in invalidations:
+                self._merge(each)
+        self.keep_trying()
+
+    def keep_trying(self) -> None:
+        with self._lock:
+            if self._trying or not self.pending:
+                return
+            # In an empty context: the time limits of whoever starts the thread are not its own.
+            thread = threading.Thread(
+                target=Context().run, args=(self._retry,), name="sunward-backlog", daemon=True
+            )
+            with suppress(RuntimeError):  # the interpreter is exiting, and tries once itself
+                thread.start()
+                self._trying = True
+
+    def close(self, servers: Servers | None = None) -> None:
+        """Try now, as the process may be about to end. The thread goes on if that fails."""
+        if self.pending and not self._drain(time.monotonic() + CLOSING_SECONDS):
+            logger.warning("The cache has not been told of %d changes yet.", len(self.pending))
+        self._closed = self._closed or servers is self._servers
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()  # a signal handler may write too
+        self._trying = False
+
+    def _merge(self, new: Invalidation) -> None:
+        """Always stores a new object: `_remove` tells by identity what was added meanwhile."""
+        if isinstance(new, Flush):
+            self.pending[new] = Flush(*new)
+        elif isinstance(old := self.pending.get(new.key), Deletion):
+            self.pending[new.key] = Deletion(new.key, max(new.hold_until, old.hold_until))
+        elif len(self.pending) < MAX_KEYS:
+            self.pending[new.key] = Deletion(*new)
+        else:
+            self._merge(Flush(pattern_of_table(new.key)))
+
+    def _retry(self) -> None:
+        pause = FIRST_PAUSE
+        while True:
+            time.sleep(pause)
+            pause = FIRST_PAUSE if self._drain(math.inf) else min(pause * 2, LONGEST_PAUSE)
+            with self._lock:
+                if not self.pending:
+                    self._trying = False
+                    if self._closed and self._servers:
+                        self._servers.disconnect()
+                    return
+
+    def _drain(self, deadline: float) -> bool:
+        """Whether all was sent. A node that is down holds up only its own keys."""
+        with self._lock:
+            servers, pending = self._servers, list(self.pending.values())
+        assert servers
+        connection = Connection(servers, unmetered, _EXCHANGE_SECONDS, rests=False)
+        deletions = {each.key: each for each in pending if isinstance(each, Deletion)}
+        sent = [
+            self._delete(connection, [deletions[key] for key in keys], deadline)
+            for keys in servers.by_node(list(deletions))
+        ]
+        flushes = (each for each in pending if isinstance(each, Flush))
+        return all(sent) and all(self._flush(connection, each, deadline) for each in flushes)
+
+    def _delete(self, connection: Connection, deletions: list[Deletion], deadline: float) -> bool:
+        with suppress(CacheUnreachable):
+            for start in range(0, len(deletions), _KEYS_AT_ONCE):
+                chunk = deletions[start : start + _KEYS_AT_ONCE]
+                connection.run(commands_for(chunk), deadline)
+                self._remove(chunk)
+            return True
+        return False
+
+    def _flush(self, connection: Connection, flush: Flush, deadline: float) -> bool:
+        with suppress(CacheUnreachable):
+            key = flush.version_key
+            version = connection.run([("GET", key)], deadline)[0] if key else None
+            if (
+                not is_needed(flush, version)
+                or delete_matching(connection, flush.pattern, deadline)[1]
+            ):
+                self._remove([flush])
+                return True
+        return False
+
+    def _remove(self, sent: Sequence[Invalidation]) -> None:
+        with self._lock:
+            for each in sent:
+                name = each.key if isinstance(each, Deletion) else each
+                if self.pending.get(name) is each:
+                    del self.pending[name]
+
+
+@atexit.register
+def _close_all() -> None:
+    for backlog in list(_by_url.values()):
+        backlog.close()

@@ -1,0 +1,56 @@
+"""What a change to a table requires of the cache. Each of these is safe to repeat."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sunward.stages.cache.connection import Connection
+from sunward.stages.cache.keys import HOLD
+from sunward.stages.cache.node import Command
+
+HOLD_SECONDS = 15.0
+"""How long a write whose outcome is unknown is taken to be able to land."""
+
+
+class Deletion(NamedTuple):
+    key: str
+    hold_until: float = 0
+    """Until this monotonic time, nothing may be stored under the token."""
+
+
+class Flush(NamedTuple):
+    """Delete every key that matches."""
+
+    pattern: str
+    version_key: str = ""
+    key_schema: bytes = b""
+    """With `version_key`: only if the table is known there to have another key schema."""
+
+
+Invalidation = Deletion | Flush
+
+
+def commands_for(deletions: Iterable[Deletion]) -> list[Command]:
+    now = time.monotonic()
+    commands: list[Command] = []
+    for key, hold_until in deletions:
+        if hold_until > now:  # first, or a reader could make a new token in between
+            commands.append(("SET", key + HOLD, 1, "PX", int((hold_until - now) * 1000) + 1))
+        commands.append(("DEL", key))
+    return commands
+
+
+def is_needed(flush: Flush, version: bytes | None) -> bool:
+    """Given what its `version_key` holds."""
+    return not flush.version_key or bool(version and not version.startswith(flush.key_schema))
+
+
+def delete_matching(connection: Connection, pattern: str, deadline: float) -> tuple[int, bool]:
+    """Gives how many keys it deleted, and whether there was time for all. Holds stay."""
+    deleted, hold = 0, HOLD.encode()
+    for keys in connection.scan(pattern, deadline):
+        commands = [("UNLINK", key) for key in keys if not key.endswith(hold)]
+        deleted += sum(connection.run(commands, deadline, urgent=True))
+        if time.monotonic() > deadline:
+            return deleted, False
+    return deleted, True

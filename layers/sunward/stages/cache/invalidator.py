@@ -1,0 +1,47 @@
+"""Retiring what a table's stream says has changed."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sunward.core import Item, Table
+from sunward.stages.cache.invalidation import Deletion
+from sunward.stages.cache.keys import Keys
+from sunward.stages.cache.store import Entry, Replacement, Store
+
+
+class Change(NamedTuple):
+    table: Table
+    key: Item
+    old: Item | None
+    new: Item | None
+
+
+class Invalidator:
+    def __init__(self, store: Store, keys: Keys) -> None:
+        self._store = store
+        self._keys = keys
+
+    def handle(self, changes: Sequence[Change]) -> None:
+        """Safe to repeat. Raises `CacheUnreachable`, so that the records are delivered again."""
+        stale = {
+            token
+            for table, key, old, new in changes
+            for image in (old or key, new or key)
+            for token in self._keys.pages_holding(table, image)
+        }
+        latest = {self._keys.item(change.table, change.key): change for change in changes}
+        kept = []
+        held = self._store.inspect(list(latest), math.inf)
+        for (slot, change), (token, answer) in zip(latest.items(), held, strict=True):
+            # Or a write's own record would undo its write-through. The token changes all the same.
+            if token and answer and answer.get("Item") == _as_read(change):
+                kept.append(Replacement(Entry(slot, change.table.caching.item_ttl), token, answer))
+            else:
+                stale.update(slot)
+        self._store.invalidate([Deletion(key) for key in sorted(stale)], math.inf, kept)
+
+
+def _as_read(change: Change) -> Item | None:
+    hidden = change.table.stamps
+    return change.new and {name: part for name, part in change.new.items() if name not in hidden}

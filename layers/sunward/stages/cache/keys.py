@@ -1,0 +1,135 @@
+"""Where things are kept in Valkey.
+
+    sunward:1:{table ARN}:{digest}            a token
+    sunward:1:{table ARN}:{digest}:{request}  an answer that hangs from it
+    sunward:1:{table ARN}:{digest}:hold       while it exists, nothing is stored under the token
+    sunward:1:{table ARN}:version             what clients with no config know the table to be
+    sunward:1:schema:digest                   its ARN and key, by region and name
+
+The braces round the digest are real: in a cluster they keep a token and its answers on one node.
+Users' text only ever enters a key as a digest.
+"""
+
+import re
+from hashlib import blake2b
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import orjson
+
+from sunward.core import Index, Item, Params, Table, Value, bare_name, identity, key_bytes
+
+FORMAT = 1
+WHOLE = "item"
+"""The request for an item with no projection."""
+HOLD = ":hold"
+
+_DIGEST_BYTES = 16
+_AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
+_NOT_IN_THE_ANSWER = frozenset(
+    {"TableName", "Key", "Keys", "ConsistentRead", "ReturnConsumedCapacity"}
+)
+
+
+Slot = tuple[str, str]
+"""A token's key, and the key of one answer that hangs from it. Plain, as a hit makes many."""
+
+
+class VersionCheck(NamedTuple):
+    table_name: str
+    key: str
+    expected: bytes
+
+
+def _digest(content: bytes) -> str:
+    return blake2b(content, digest_size=_DIGEST_BYTES).hexdigest()
+
+
+def request_name(read: Params) -> str:
+    """Tells apart the reads that hang from one token."""
+    if read.keys() <= _NOT_IN_THE_ANSWER:
+        return WHOLE
+    rest = {name: value for name, value in read.items() if name not in _NOT_IN_THE_ANSWER}
+    return _digest(orjson.dumps(rest, _tagged_binary, orjson.OPT_SORT_KEYS))
+
+
+def _tagged_binary(binary: bytes) -> dict[str, str]:
+    # Not a plain string, which would equal the same text given where binary is expected.
+    return {"hex": binary.hex()}
+
+
+def starting_with(prefix: str) -> str:
+    """A pattern for `SCAN`."""
+    return _literally(prefix) + "*"
+
+
+def pattern_of_table(key: str) -> str:
+    """Matches the key, and every token and answer of its table."""
+    return starting_with(key.partition("{")[0])
+
+
+def _literally(text: str) -> str:
+    return re.sub(r"[\\*?\[\]]", r"\\\g<0>", text)
+
+
+class Keys:
+    def __init__(self, endpoint_url: str) -> None:
+        # On AWS an ARN names one table, whichever endpoint reaches it. Emulators reuse ARNs.
+        on_aws = (urlsplit(endpoint_url).hostname or "").endswith(_AWS_DOMAINS)
+        self._start = f"sunward:{FORMAT}:" + (
+            "" if on_aws else f"{_digest(endpoint_url.encode())}:"
+        )
+
+    def prefix(self, arn_prefix: str) -> str:
+        return self._start + arn_prefix
+
+    def answers_of(self, arn: str) -> str:
+        """A pattern for a table's tokens and answers."""
+        return starting_with(f"{self._start}{arn}:{{")
+
+    def all_named(self, name: str) -> str:
+        """A pattern for all that is kept of tables with this name, when the ARN is not known."""
+        return f"{self._start}arn:*:table/{_literally(bare_name(name))}:*"
+
+    def version(self, arn: str) -> str:
+        return f"{self._start}{arn}:version"
+
+    def schema(self, region: str, name: str) -> str:
+        return f"{self._start}schema:{_digest(orjson.dumps([region, bare_name(name)]))}"
+
+    def checks(self, table: Table) -> list[VersionCheck]:
+        """A table from the config needs none."""
+        if not table.version:
+            return []
+        return [VersionCheck(table.name, self.version(table.arn), table.version)]
+
+    def item(self, table: Table, item: Item, request: str = WHOLE) -> Slot:
+        digest = blake2b(identity(table.key, item), digest_size=_DIGEST_BYTES).hexdigest()
+        token = f"{self._start}{table.arn}:{{{digest}}}"
+        return token, f"{token}:{request}{table.answer_suffix}"
+
+    def partition(self, table: Table, value: Value) -> str:
+        return self._token(table, b"partition " + key_bytes(table.partition_key, value))
+
+    def index_partition(self, table: Table, index: Index, value: Value) -> str:
+        scope = b"index %b %b" % (index.name.encode(), key_bytes(index.partition_key, value))
+        return self._token(table, scope)
+
+    def table(self, table: Table) -> str:
+        return self._token(table, b"table " + table.name.encode())
+
+    def kept_pages(self, table: Table) -> str:
+        """The one token that no write deletes."""
+        return self._token(table, b"kept " + table.name.encode())
+
+    def pages_holding(self, table: Table, image: Item) -> list[str]:
+        """The tokens of the pages that an item may be on, as far as its attributes tell."""
+        tokens = [self.table(table), self.partition(table, image[table.partition_key.name])]
+        for index in table.indexes.values():
+            if index.holds(image):
+                tokens.append(self.index_partition(table, index, image[index.partition_key.name]))
+        return tokens
+
+    def _token(self, table: Table, scope: bytes) -> str:
+        """A scope starts with a word and an item's identity with a digit, so they never meet."""
+        return f"{self._start}{table.arn}:{{{_digest(scope)}}}"

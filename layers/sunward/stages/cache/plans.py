@@ -1,0 +1,245 @@
+"""Which cached answers a read is made of."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from sunward.core import (
+    MALFORMED,
+    MAX_EXPRESSION_LENGTH,
+    Catalog,
+    Item,
+    Params,
+    Table,
+    add_zero_capacity,
+    also_projecting,
+    identity,
+    if_describable,
+    queried_partition,
+)
+from sunward.stages.cache.keys import Keys, Slot, VersionCheck, request_name
+from sunward.stages.cache.store import Entry
+
+MAX_BATCH_KEYS = 100
+
+_LONGEST_PROJECTION = MAX_EXPRESSION_LENGTH - 128
+"""In a batch, which must leave room to add the key."""
+
+_NOT_CACHED = ("ResponseMetadata", "ConsumedCapacity")
+
+
+class Plan(Protocol):
+    """A position is an index into `slots`."""
+
+    slots: list[Slot]
+    tables: list[str]
+    """The table of each slot."""
+    checks: list[VersionCheck]
+    always_fetches: bool
+
+    def entry(self, position: int) -> Entry: ...
+
+    def narrowed(self, missing: Sequence[int]) -> Params:
+        """The request that fetches these positions."""
+
+    def answers(self, missing: Sequence[int], fetched: Params) -> list[Params | None]:
+        """What the response to that request holds for each. None is "not processed"."""
+
+    def response(self, answers: Sequence[Params | None], fetched: Params | None) -> Params:
+        """The caller's response, from every position's answer and the table's response."""
+
+
+class Single:
+    """A read with one answer: an item or a page."""
+
+    __slots__ = ("_params", "_settle", "_table", "_ttl", "checks", "slots", "tables")
+    always_fetches = False
+
+    def __init__(
+        self, params: Params, table: Table, keys: Keys, slot: Slot, ttl: float, settle: float = 0
+    ) -> None:
+        self._params = params
+        self._table = table
+        self._ttl = ttl
+        self._settle = settle
+        self.slots = [slot]
+        self.tables = [table.name]
+        self.checks = keys.checks(table)
+
+    def entry(self, position: int) -> Entry:
+        return Entry(self.slots[0], self._ttl, self._settle)
+
+    def narrowed(self, missing: Sequence[int]) -> Params:
+        # A replica that lags would have its old answer cached for the whole TTL.
+        return (
+            self._params
+            if "IndexName" in self._params
+            else {**self._params, "ConsistentRead": True}
+        )
+
+    def answers(self, missing: Sequence[int], fetched: Params) -> list[Params | None]:
+        if not self._is_for_the_key(fetched.get("Item", {})):
+            return [None]
+        return [{name: part for name, part in fetched.items() if name not in _NOT_CACHED}]
+
+    def response(self, answers: Sequence[Params | None], fetched: Params | None) -> Params:
+        if fetched is not None:
+            return fetched
+        response = answers[0] or {}
+        if "ReturnConsumedCapacity" in self._params:
+            add_zero_capacity(self._params, response, self._table.indexes)
+        return response
+
+    def _is_for_the_key(self, item: Item) -> bool:
+        """A wrong answer, whatever mixed it up, must not be handed on to every other reader."""
+        key = [part for part in self._table.key if part.name in item]
+        try:
+            return not key or identity(key, item) == identity(key, self._params["Key"])
+        except MALFORMED:
+            return False
+
+
+class Batch:
+    """A `BatchGetItem`, as the same answers that a `GetItem` for each key would have."""
+
+    def __init__(self, params: Params) -> None:
+        self._params = params
+        self._reads: Params = params["RequestItems"]
+        self._cached: dict[str, Table] = {}
+        self._keys: list[Item] = []
+        self.slots: list[Slot] = []
+        self.tables: list[str] = []
+        self.checks: list[VersionCheck] = []
+        self.always_fetches = False
+
+    def add(self, name: str, table: Table, keys: Keys) -> None:
+        read = self._reads[name]
+        request = request_name(read)
+        if set(map(len, read["Keys"])) != {len(table.key)}:
+            raise ValueError("a key has other attributes than the table's")
+        if len(read.get("ProjectionExpression", "")) > _LONGEST_PROJECTION:
+            raise ValueError("the projection has no room for the key")
+        self.checks += keys.checks(table)
+        self.slots += [keys.item(table, key, request) for key in read["Keys"]]
+        self.tables += [name] * len(read["Keys"])
+        self._keys += read["Keys"]
+        self._cached[name] = table
+
+    def entry(self, position: int) -> Entry:
+        return Entry(self.slots[position], self._cached[self.tables[position]].caching.item_ttl)
+
+    def narrowed(self, missing: Sequence[int]) -> Params:
+        reads = {name: read for name, read in self._reads.items() if name not in self._cached}
+        for position in missing:
+            name = self.tables[position]
+            if name not in reads:
+                reads[name] = {**self._with_key(name)[0], "ConsistentRead": True, "Keys": []}
+            reads[name]["Keys"].append(self._keys[position])
+        return {**self._params, "RequestItems": reads}
+
+    def answers(self, missing: Sequence[int], fetched: Params) -> list[Params | None]:
+        known: dict[tuple[str, bytes], Params | None] = {}
+        for name, table in self._cached.items():
+            unasked = self._with_key(name)[1]
+            for item in fetched["Responses"].get(name, ()):
+                asked = {part: value for part, value in item.items() if part not in unasked}
+                known[name, identity(table.key, item)] = {"Item": asked}
+            for key in fetched.get("UnprocessedKeys", {}).get(name, {}).get("Keys", ()):
+                known[name, identity(table.key, key)] = None
+        return [known.get(self._address(position), {}) for position in missing]
+
+    def response(self, answers: Sequence[Params | None], fetched: Params | None) -> Params:
+        response = fetched or {"Responses": {}}
+        items, unprocessed = response["Responses"], response.setdefault("UnprocessedKeys", {})
+        for name in self._cached:
+            items[name] = []
+            unprocessed.pop(name, None)
+        for name, key, answer in zip(self.tables, self._keys, answers, strict=True):
+            if answer is None:
+                unprocessed.setdefault(name, {**self._reads[name], "Keys": []})["Keys"].append(key)
+            elif answer:
+                items[name].append(answer["Item"])
+        add_zero_capacity(self._params, response)
+        return response
+
+    def _with_key(self, name: str) -> tuple[Params, list[str]]:
+        """Items come back in any order, so only their keys can say which is which."""
+        return also_projecting(self._reads[name], [part.name for part in self._cached[name].key])
+
+    def _address(self, position: int) -> tuple[str, bytes]:
+        name = self.tables[position]
+        return name, identity(self._cached[name].key, self._keys[position])
+
+
+class Planner:
+    def __init__(self, catalog: Catalog, keys: Keys, settle: float) -> None:
+        self._catalog = catalog
+        self._keys = keys
+        self._settle = settle
+
+    def plan(self, operation: str, params: Params) -> Plan | None:
+        """None means that the read goes straight to the table, which also refuses bad ones."""
+        try:
+            if params.get("ReturnConsumedCapacity", "NONE") not in ("NONE", "TOTAL", "INDEXES"):
+                return None
+            if operation == "BatchGetItem":
+                return self._batch(params)
+            if operation == "GetItem":
+                return self._item(params)
+            return self._page(operation, params) if operation in ("Query", "Scan") else None
+        except MALFORMED:
+            return None
+
+    def _cached_table(self, name: str, read: Params) -> Table | None:
+        if read.get("ConsistentRead", False) is not False:
+            return None
+        table = if_describable(self._catalog, name)
+        return table if table and table.caching.enabled else None
+
+    def _item(self, params: Params) -> Plan | None:
+        table = self._cached_table(params["TableName"], params)
+        if not table or len(params["Key"]) != len(table.key):
+            return None
+        slot = self._keys.item(table, params["Key"], request_name(params))
+        return Single(params, table, self._keys, slot, table.caching.item_ttl)
+
+    def _batch(self, params: Params) -> Plan | None:
+        sizes = [len(read["Keys"]) for read in params["RequestItems"].values()]
+        unknown = params.keys() - {"RequestItems", "ReturnConsumedCapacity"}
+        if unknown or not all(sizes) or sum(sizes) > MAX_BATCH_KEYS:
+            return None
+        batch = Batch(params)
+        for name, read in params["RequestItems"].items():
+            if table := self._cached_table(name, read):
+                batch.add(name, table, self._keys)
+            else:
+                batch.always_fetches = True
+        repeats_a_key = len(set(batch.slots)) < len(batch.slots)
+        return batch if batch.slots and not repeats_a_key else None
+
+    def _page(self, operation: str, params: Params) -> Plan | None:
+        table = self._cached_table(params["TableName"], params)
+        if not table or not table.caching.query_ttl or params.get("IndexName") in table.deleting:
+            return None
+        token = self._page_token(table, params)
+        index = table.indexes.get(params.get("IndexName", ""))
+        # Apart from the pages of 0.1.0, which would refuse the `LastEvaluatedKey` of these.
+        kind = f"Sharded{operation}" if index and index.shards else operation
+        slot = token, f"{token}:{kind}:{request_name(params)}{table.answer_suffix}"
+        settle = self._settle if "IndexName" in params and not table.caching.keep_pages else 0
+        return Single(params, table, self._keys, slot, table.caching.query_ttl, settle)
+
+    def _page_token(self, table: Table, params: Params) -> str:
+        """The narrowest token that every write to the page deletes. The table's always is one."""
+        if table.caching.keep_pages:
+            return self._keys.kept_pages(table)
+        if "IndexName" not in params:
+            if value := queried_partition(params, table.partition_key.name):
+                return self._keys.partition(table, value)
+        # Only a stream can tell which index partition an item has left.
+        elif (
+            table.streamed
+            and (index := table.indexes.get(params["IndexName"]))
+            and (value := queried_partition(params, index.partition_key.name))
+        ):
+            return self._keys.index_partition(table, index, value)
+        return self._keys.table(table)

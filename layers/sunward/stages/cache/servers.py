@@ -1,0 +1,200 @@
+"""One Valkey primary, or a cluster, behind the same few methods. Making either does no I/O."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Protocol
+from urllib.parse import urlencode, urlsplit
+
+from botocore.auth import SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+from botocore.session import Session
+from valkey.cluster import ClusterNode, ValkeyCluster
+from valkey.credentials import CredentialProvider
+from valkey.exceptions import AskError, SlotNotCoveredError, TryAgainError
+
+from sunward.core import after_fork
+from sunward.runtime import CacheSettings
+from sunward.stages.cache.node import Command, Node
+from sunward.stages.cache.sockets import BoundedConnection, VerifiedConnection
+
+_SCAN_COUNT = 1000
+
+
+class Servers(Protocol):
+    def get(self, groups: Sequence[Sequence[str]]) -> Sequence[bytes | None]:
+        """The values of all the keys, in order. Only this may read a replica."""
+
+    def run(self, commands: Sequence[Command]) -> list[Any]: ...
+
+    def scan(self, pattern: str) -> Iterator[list[bytes]]: ...
+
+    def by_node(self, keys: list[str]) -> list[list[str]]:
+        """The keys, grouped by where they were last known to be."""
+
+    def disconnect(self) -> None: ...
+
+
+class Dialler:
+    """The URL and options that a client is made with."""
+
+    def __init__(self, settings: CacheSettings, session: Session, region: str) -> None:
+        self._settings = settings
+        self._session = session
+        self._region = region
+
+    def arguments(self, url: str) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "socket_timeout": self._settings.timeout,
+            "socket_connect_timeout": self._settings.timeout,
+            # Announcing the library costs two round trips on every new connection.
+            "lib_name": None,
+            "lib_version": None,
+            "connection_class": BoundedConnection,
+        }
+        parts = urlsplit(url)
+        if parts.scheme in ("valkeys", "rediss"):
+            # As a plain URL, or the scheme's own connection class would win.
+            parts = parts._replace(scheme="valkey")
+            options["connection_class"] = VerifiedConnection
+        if name := self._settings.iam_name:
+            user, _, address = parts.netloc.rpartition("@")
+            options["credential_provider"] = IamAuthentication(
+                self._session, self._region, name, user
+            )
+            parts = parts._replace(netloc=address)
+        return {"url": parts.geturl(), **options}
+
+
+class Primary:
+    def __init__(self, settings: CacheSettings, dialler: Dialler) -> None:
+        self._primary = self._reader = Node(**dialler.arguments(settings.url))
+        if settings.read_from_replicas and settings.reader_url:
+            self._reader = Node(**dialler.arguments(settings.reader_url))
+
+    def get(self, groups: Sequence[Sequence[str]]) -> Sequence[bytes | None]:
+        values: list[bytes | None] = self._reader.run([("MGET", *chain.from_iterable(groups))])[0]
+        return values
+
+    def run(self, commands: Sequence[Command]) -> list[Any]:
+        return self._primary.run(commands)
+
+    def scan(self, pattern: str) -> Iterator[list[bytes]]:
+        return _scan(lambda *command: self.run([command])[0], pattern)
+
+    def by_node(self, keys: list[str]) -> list[list[str]]:
+        return [keys]
+
+    def disconnect(self) -> None:
+        self._primary.disconnect()
+        self._reader.disconnect()
+
+
+class Cluster:
+    def __init__(self, settings: CacheSettings, dialler: Dialler) -> None:
+        self._arguments = dialler.arguments(settings.url)
+        self._read_from_replicas = settings.read_from_replicas
+        seed = urlsplit(settings.url)
+        self._seed = (seed.hostname, seed.port or 6379)
+        self._known: list[tuple[str, int]] = []
+        self._cluster: Any = None
+        self._last_cluster: Any = None
+        after_fork(self._drop_cluster)
+
+    def get(self, groups: Sequence[Sequence[str]]) -> Sequence[bytes | None]:
+        replies = self._send([("MGET", *keys) for keys in groups], self._read_from_replicas)
+        return list(chain.from_iterable(replies))
+
+    def run(self, commands: Sequence[Command]) -> list[Any]:
+        return self._send(commands, False)
+
+    def scan(self, pattern: str) -> Iterator[list[bytes]]:
+        cluster = self._connected()
+        for node in cluster.get_primaries():
+            yield from _scan(cluster.get_valkey_connection(node).execute_command, pattern)
+
+    def by_node(self, keys: list[str]) -> list[list[str]]:
+        groups: dict[str, list[str]] = {}
+        for key in keys:
+            groups.setdefault(self._node_name(key), []).append(key)
+        return list(groups.values())
+
+    def disconnect(self) -> None:
+        cluster, self._cluster = self._cluster, None
+        for node in cluster.get_nodes() if cluster else ():
+            if client := node.valkey_connection:
+                client.connection_pool.disconnect(inuse_connections=False)
+
+    def _drop_cluster(self) -> None:
+        """Another thread may have held one of its locks at the fork."""
+        self._cluster = None
+
+    def _node_name(self, key: str) -> str:
+        try:
+            cluster = self._last_cluster
+            return str(cluster.get_node_from_key(key).name) if cluster else ""
+        except SlotNotCoveredError:
+            return ""
+
+    def _connected(self) -> Any:
+        if not (cluster := self._cluster):
+            # In any order, or a node that is silent would use up the time of every attempt.
+            addresses = list({self._seed, *self._known})
+            random.SystemRandom().shuffle(addresses)
+            cluster = self._cluster = self._last_cluster = ValkeyCluster(
+                startup_nodes=[ClusterNode(*address) for address in addresses],
+                read_from_replicas=self._read_from_replicas,
+                cluster_error_retry_attempts=0,
+                **self._arguments,
+            )
+            self._known = [(node.host, node.port) for node in cluster.get_nodes()]
+        return cluster
+
+    def _send(self, commands: Sequence[Command], any_node: bool) -> list[Any]:
+        cluster = self._connected()
+        pipeline = cluster.pipeline()
+        for command in commands:
+            slot = cluster.keyslot(command[3 if command[0] == "EVAL" else 1])
+            node = cluster.nodes_manager.get_node_from_slot(slot, any_node)
+            pipeline.execute_command(*command, target_nodes=node)
+        # Left to itself it repeats each failed command alone, with a time-out for every one.
+        results: list[Any] = pipeline.send_cluster_commands(
+            pipeline.command_stack, raise_on_error=False, allow_redirections=False
+        )
+        for position, result in enumerate(results):
+            if isinstance(result, AskError | TryAgainError):  # its slot has moved, or is moving
+                results[position] = cluster.execute_command(*commands[position])
+            elif isinstance(result, Exception):
+                raise result
+        return results
+
+
+def _scan(execute: Callable[..., Any], pattern: str) -> Iterator[list[bytes]]:
+    cursor = None
+    while cursor is None or int(cursor):
+        cursor, keys = execute("SCAN", cursor or 0, "MATCH", pattern, "COUNT", _SCAN_COUNT)
+        yield keys
+
+
+def servers_for(settings: CacheSettings, session: Session, region: str) -> Servers:
+    kind = Cluster if settings.cluster else Primary
+    return kind(settings, Dialler(settings, session, region))
+
+
+class IamAuthentication(CredentialProvider):
+    """ElastiCache takes a presigned request as the password. Making one needs no network."""
+
+    def __init__(self, session: Session, region: str, cache_name: str, user: str) -> None:
+        self._session = session
+        self._region = region
+        self._url = f"https://{cache_name}/?{urlencode({'Action': 'connect', 'User': user})}"
+        self._user = user
+
+    def get_credentials(self) -> tuple[str, str]:
+        credentials: Any = self._session.get_credentials()
+        request = AWSRequest("GET", self._url)
+        signer = SigV4QueryAuth(
+            credentials.get_frozen_credentials(), "elasticache", self._region, 900
+        )
+        signer.add_auth(request)
+        return self._user, str(request.url).removeprefix("https://")

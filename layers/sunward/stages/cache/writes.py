@@ -1,0 +1,218 @@
+"""Writing through the cache: lease the tokens, write the table, then store or invalidate.
+
+A writer's own settings decide only what it stores. It invalidates whatever any client could have
+cached.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from sunward.core import (
+    CACHE_UNAVAILABLE,
+    MALFORMED,
+    Catalog,
+    Params,
+    Reply,
+    Request,
+    Stage,
+    Table,
+    Write,
+    is_as_stored,
+    may_have_applied,
+    refusal,
+    writes_in,
+)
+from sunward.stages.cache.connection import CacheUnreachable
+from sunward.stages.cache.invalidation import HOLD_SECONDS, Deletion, Flush, Invalidation
+from sunward.stages.cache.keys import Keys, Slot
+from sunward.stages.cache.schemas import SharedSchemas
+from sunward.stages.cache.store import Entry, Replacement, Store, TableChanged
+
+
+class _Touched(NamedTuple):
+    write: Write
+    table: Table
+    slot: Slot
+    pages: list[str]
+
+
+class _Writes(NamedTuple):
+    touched: list[_Touched]
+    unknown: list[Write]
+    """To tables whose key this client does not know, or that do not fit the key it knows."""
+
+    @property
+    def cached(self) -> list[_Touched]:
+        return [item for item in self.touched if item.table.caching.enabled]
+
+
+class Writer:
+    def __init__(
+        self,
+        following: Stage,
+        store: Store,
+        catalog: Catalog,
+        forget: Callable[[str], None],
+        keys: Keys,
+        schemas: SharedSchemas,
+        required: bool,
+    ) -> None:
+        self._following = following
+        self._store = store
+        self._catalog = catalog
+        self._forget = forget
+        self._keys = keys
+        self._schemas = schemas
+        self._required = required
+
+    def send(self, request: Request) -> Reply:
+        writes, lease = self._begin(request)
+        wanted = request.params.get("ReturnValues", "NONE")
+        borrowing = lease and request.operation == "UpdateItem" and wanted == "NONE"
+        if borrowing:
+            request = request.with_params({**request.params, "ReturnValues": "ALL_NEW"})
+        try:
+            reply = self._following.send(request)
+        except BaseException as error:
+            refused = isinstance(error, ClientError | BotoCoreError) and not may_have_applied(error)
+            with suppress(CacheUnreachable):
+                # Even a refusal may follow an attempt that landed, or a batch's earlier part.
+                self._finish(request, writes, lease, None, may_land_later=not refused)
+            raise
+        try:
+            self._finish(request, writes, lease, reply.response, reply.may_land_again)
+        except CacheUnreachable:
+            if self._required and writes.cached:
+                message = "The table was written, but the cache could not be told."
+                raise refusal(request.operation, "InternalServerError", message, 500) from None
+        if borrowing:
+            reply.response.pop("Attributes", None)
+        return reply
+
+    def _begin(self, request: Request) -> tuple[_Writes, bytes | None]:
+        for _ in ("as remembered", "as described again"):
+            writes = self._sorted(_writes_of(request.operation, request.params), self._catalog.get)
+            try:
+                return writes, self._lease(request, writes.cached)
+            except TableChanged as changed:
+                self._forget(changed.name)
+        return writes, None
+
+    def _sorted(self, writes: Iterable[Write], look_up: Callable[[str], Table | None]) -> _Writes:
+        found = _Writes([], [])
+        tables: dict[str, Table | None] = {}
+        for write in writes:
+            if (name := write.table_name) not in tables:
+                tables[name] = look_up(name)
+            with suppress(*MALFORMED):
+                if table := tables[name]:
+                    slot = self._keys.item(table, write.attributes)
+                    pages = self._keys.pages_holding(table, write.attributes)
+                    found.touched.append(_Touched(write, table, slot, pages))
+                    continue
+            found.unknown.append(write)
+        return found
+
+    def _lease(self, request: Request, cached: list[_Touched]) -> bytes | None:
+        if not cached:
+            return None
+        tokens = dict.fromkeys(token for item in cached for token in (item.slot[0], *item.pages))
+        checks = list({check for item in cached for check in self._keys.checks(item.table)})
+        try:
+            return self._store.lease(tokens, checks, request.deadline, urgent=self._required)
+        except CacheUnreachable as error:
+            if self._required:
+                message = f"The cache is out of reach ({error}), and is required for writes."
+                raise refusal(request.operation, CACHE_UNAVAILABLE, message, 503) from None
+            return None
+
+    def _finish(
+        self,
+        request: Request,
+        writes: _Writes,
+        lease: bytes | None,
+        response: Params | None,
+        may_land_later: bool,
+    ) -> None:
+        hold_until = time.monotonic() + HOLD_SECONDS if may_land_later else 0
+        answers = {}
+        if lease and response is not None and not may_land_later:
+            answers = self._new_answers(request, writes.cached, response)
+        invalidations: list[Invalidation] = []
+        replacements = []
+        unchecked = {}
+        recalled = self._recalled(request, writes.unknown, response is not None, invalidations)
+        for _, table, slot, pages in writes.touched + recalled:
+            invalidations += (Deletion(token, hold_until) for token in pages)
+            if lease and slot in answers:
+                entry = Entry(slot, table.caching.item_ttl)
+                replacements.append(Replacement(entry, lease, answers[slot]))
+            else:
+                invalidations += Deletion(slot[0], hold_until), Deletion(slot[1])
+            if table.version and not (lease and table.caching.enabled):
+                unchecked[self._flush_if_rekeyed(table)] = table.name
+        distinct = dict.fromkeys([*invalidations, *unchecked])
+        for flush in self._store.invalidate(distinct, request.deadline, replacements):
+            if flush in unchecked:
+                self._forget(unchecked[flush])
+
+    def _flush_if_rekeyed(self, table: Table) -> Flush:
+        keys = self._keys
+        return Flush(keys.answers_of(table.arn), keys.version(table.arn), table.key_schema)
+
+    def _recalled(
+        self, request: Request, unknown: list[Write], applied: bool, flushes: list[Invalidation]
+    ) -> list[_Touched]:
+        """Others may cache a table that this client does not know. If so, they recorded its key."""
+        if not unknown:
+            return []
+        names = {write.table_name for write in unknown}
+        if applied:
+            for name in names:
+                if self._catalog.get(name):
+                    self._forget(name)  # the write fitted the table, so the key is out of date
+        try:
+            tables = {name: self._schemas.recall(name, request.deadline) for name in names}
+        except CacheUnreachable:
+            flushes += (Flush(self._keys.all_named(name)) for name in names)
+            return []
+        touched, misfits = self._sorted(unknown, tables.get)
+        for write in misfits if applied else ():
+            if table := tables[write.table_name]:
+                flushes.append(Flush(self._keys.answers_of(table.arn)))
+        return touched
+
+    def _new_answers(
+        self, request: Request, cached: list[_Touched], response: Params
+    ) -> dict[Slot, Params]:
+        """What a `GetItem` would now give, for each item where that is certain."""
+        if request.operation == "TransactWriteItems":
+            return {}  # a repeated token succeeds without writing anything
+        left = _writes_of("BatchWriteItem", {"RequestItems": response.get("UnprocessedItems", {})})
+        tables = {item.write.table_name: item.table for item in cached}
+        unprocessed = {item.slot for item in self._sorted(left, tables.get).touched}
+        returned = request.params.get("ReturnValues") == "ALL_NEW" and response.get("Attributes")
+        answers: dict[Slot, Params] = {}
+        for write, table, slot, _ in cached:
+            if slot in unprocessed:
+                continue
+            with suppress(*MALFORMED):
+                if write.action == "Delete":
+                    answers[slot] = {}
+                elif write.action == "Put" and all(map(is_as_stored, write.attributes.values())):
+                    answers[slot] = {"Item": write.attributes}
+                elif returned and self._keys.item(table, returned) == slot:
+                    answers[slot] = {"Item": returned}
+        return answers
+
+
+def _writes_of(operation: str, params: Params) -> list[Write]:
+    try:
+        writes = [each for each in writes_in(operation, params) if each.action != "ConditionCheck"]
+    except MALFORMED:
+        return []  # the whole request will be refused, with the reason
+    return writes if all(isinstance(each.table_name, str) for each in writes) else []

@@ -1,0 +1,62 @@
+"""The stage that turns callers' names for tables into DynamoDB's, and back."""
+
+from collections.abc import Mapping
+
+from sunward.core import Params, Reply, Request, Stage, Table, refusal, tables_in
+
+_KEYED_BY_TABLE = ("Responses", "UnprocessedKeys", "UnprocessedItems", "ItemCollectionMetrics")
+
+
+def aliases_of(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """A table answers to its name in the config, its physical name and its ARN."""
+    return {
+        alias: table for name, table in tables.items() for alias in (name, table.name, table.arn)
+    }
+
+
+class NamingStage:
+    """Later stages see physical names only, so no spelling of a table slips past them."""
+
+    def __init__(self, following: Stage, tables: Mapping[str, Table]) -> None:
+        self._following = following
+        self._physical = {alias: table.name for alias, table in aliases_of(tables).items()}
+
+    def send(self, request: Request) -> Reply:
+        physical = {name: self._physical.get(name, name) for name in tables_in(request.params)}
+        spoken = {new: old for old, new in physical.items()}
+        if "RequestItems" in request.params and len(spoken) < len(physical):
+            message = "The batch names one table in two ways. Use one name for it."
+            raise refusal(request.operation, "ValidationException", message)
+        reply = self._following.send(request.with_params(_renamed(request.params, physical)))
+        _rename_response(reply.response, spoken)
+        return reply
+
+
+def _renamed(params: Params, names: Mapping[str, str]) -> Params:
+    if "RequestItems" in params:
+        items = {names[name]: body for name, body in params["RequestItems"].items()}
+        return {**params, "RequestItems": items}
+    if "TransactItems" in params:
+        entries = [
+            {action: _renamed(body, names) for action, body in entry.items()}
+            for entry in params["TransactItems"]
+        ]
+        return {**params, "TransactItems": entries}
+    return {**params, "TableName": names[params["TableName"]]}
+
+
+def _rename_response(response: Params, names: Mapping[str, str]) -> None:
+    if "Table" in response:
+        named = [response["Table"]]
+    elif "TableName" in (consumed := response.get("ConsumedCapacity", ())):
+        named = [consumed]
+    else:
+        named = consumed
+    for part in named:
+        if "TableName" in part:
+            part["TableName"] = names.get(part["TableName"], part["TableName"])
+    if "Item" in response or "Items" in response:
+        return
+    for field in _KEYED_BY_TABLE:
+        if isinstance(by_table := response.get(field), dict):
+            response[field] = {names.get(name, name): part for name, part in by_table.items()}

@@ -1,0 +1,165 @@
+"""Reading a query's key condition, and rewriting it for one shard."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sunward.core import (
+    Index,
+    Item,
+    KeyAttribute,
+    Params,
+    Value,
+    key_bytes,
+    sort_order,
+    unused_placeholder,
+    with_placeholders,
+)
+from sunward.stages.sharding.ranges import Bound, Range
+
+Conditions = dict[str, tuple[str, Sequence[Value]]]
+"""Each attribute's operator, as `KeyConditions` spells it, and its values."""
+
+PROJECTIONS = frozenset({"ProjectionExpression", "AttributesToGet"})
+
+_MAX_KEY_BYTES = 2048
+_KEY_FIELDS = frozenset(
+    {
+        "TableName",
+        "IndexName",
+        "KeyConditionExpression",
+        "KeyConditions",
+        "ExclusiveStartKey",
+        "ScanIndexForward",
+    }
+)
+_TOKEN = re.compile(r"[#:]?\w+|[<>]=|[^\s()]")
+_PLACEHOLDER = re.compile(r"[#:]\w+")
+_OPERATORS = {"=": "EQ", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
+_MIRRORED = str.maketrans("<>", "><")
+_TEMPLATES = {
+    **{name: f"{{}} {symbol} {{}}" for symbol, name in _OPERATORS.items()},
+    "BETWEEN": "{} BETWEEN {} AND {}",
+}
+
+
+def in_shard(query: Params, stamp: Item) -> Params:
+    if "KeyConditions" in query:
+        equal = _legacy({name: ("EQ", [value]) for name, value in stamp.items()})
+        return {**query, "KeyConditions": {**query["KeyConditions"], **equal}}
+    query, (equality,) = with_placeholders(query, stamp)
+    query["KeyConditionExpression"] = " AND ".join([equality, query["KeyConditionExpression"]])
+    return query
+
+
+def from_sort_key(query: Params, index: Index, start: Item, inclusive: bool) -> Params | None:
+    """The query, narrowed to begin at the sort key of `start`. None if nothing would be left.
+
+    Raises one of `MALFORMED` if the query's own condition cannot be read.
+    """
+    if not (sort_key := index.sort_key):
+        return query if inclusive else None
+    conditions = _conditions_of(query)
+    whole = Range()
+    if sort_key.name in conditions:
+        operator, values = conditions[sort_key.name]
+        whole = Range.of(operator, [sort_order(as_stored(sort_key, each)) for each in values])
+    bound = Bound(sort_order(start[sort_key.name]), inclusive)
+    if not (rest := whole.starting_at(bound, query.get("ScanIndexForward", True)).condition()):
+        return None
+    operator, bounds = rest
+    conditions[sort_key.name] = operator, [_typed(sort_key, each) for each in bounds]
+    return with_conditions(query, conditions)
+
+
+def with_conditions(query: Params, conditions: Conditions) -> Params:
+    """The query with these as its key condition."""
+    if "KeyConditions" in query:
+        return {**query, "KeyConditions": _legacy(conditions)}
+    names, values = _placeholders_in(query, "FilterExpression", "ProjectionExpression")
+    clauses = []
+    for attribute, (operator, operands) in conditions.items():
+        parts = [_define(names, "#key", attribute)]
+        parts += [_define(values, ":key", operand) for operand in operands]
+        clauses.append(_TEMPLATES[operator].format(*parts))
+    return query | {
+        "KeyConditionExpression": " AND ".join(clauses),
+        "ExpressionAttributeNames": names,
+        "ExpressionAttributeValues": values,
+    }
+
+
+def unfiltered(query: Params) -> Params:
+    """The query for the same keys, with no filter and no projection."""
+    names, values = _placeholders_in(query, "KeyConditionExpression")
+    kept = {name: part for name, part in query.items() if name in _KEY_FIELDS}
+    placeholders = {"ExpressionAttributeNames": names, "ExpressionAttributeValues": values}
+    return kept | placeholders if values else kept
+
+
+def as_stored(attribute: KeyAttribute, value: Value) -> Value:
+    """Binary becomes bytes, however it was given. Raises one of `MALFORMED` if it is no key."""
+    content = key_bytes(attribute, value)
+    if not 0 < len(content) <= _MAX_KEY_BYTES:
+        raise ValueError("a key cannot be empty, or this long")
+    return {"B": content} if attribute.type == "B" else value
+
+
+def _placeholders_in(query: Params, *expressions: str) -> tuple[Params, Params]:
+    """The names and values that these expressions use. DynamoDB refuses any that go unused."""
+    used = set(_PLACEHOLDER.findall(" ".join(query.get(each, "") for each in expressions)))
+    names, values = (
+        {name: meaning for name, meaning in query.get(field, {}).items() if name in used}
+        for field in ("ExpressionAttributeNames", "ExpressionAttributeValues")
+    )
+    return names, values
+
+
+def _typed(attribute: KeyAttribute, content: Any) -> Value:
+    return {attribute.type: str(content) if attribute.type == "N" else content}
+
+
+def _define(placeholders: Params, stem: str, meaning: Any) -> str:
+    placeholder = unused_placeholder(stem, placeholders)
+    placeholders[placeholder] = meaning
+    return placeholder
+
+
+def _legacy(conditions: Conditions) -> Params:
+    return {
+        name: {"ComparisonOperator": operator, "AttributeValueList": values}
+        for name, (operator, values) in conditions.items()
+    }
+
+
+def _conditions_of(query: Params) -> Conditions:
+    if "KeyConditions" in query:
+        return {
+            name: (each["ComparisonOperator"], each["AttributeValueList"])
+            for name, each in query["KeyConditions"].items()
+        }
+    names, values = query.get("ExpressionAttributeNames", {}), query["ExpressionAttributeValues"]
+    return {
+        names.get(name, name): (operator, [values[each] for each in operands])
+        for name, operator, operands in _clauses(_TOKEN.findall(query["KeyConditionExpression"]))
+    }
+
+
+def _clauses(tokens: list[str]) -> Iterator[tuple[str, str, list[str]]]:
+    """Only AND can join them, so parentheses mean nothing. DynamoDB checks the rest."""
+    for _ in ("partition key", "sort key"):
+        match tokens:
+            case [_, name, ",", prefix, *rest]:
+                yield name, "BEGINS_WITH", [prefix]
+            case [name, word, low, _, high, *rest] if word.upper() == "BETWEEN":
+                yield name, "BETWEEN", [low, high]
+            case [value, symbol, name, *rest] if value.startswith(":"):
+                yield name, _OPERATORS[symbol.translate(_MIRRORED)], [value]
+            case [name, symbol, value, *rest]:
+                yield name, _OPERATORS[symbol], [value]
+            case _:
+                break
+        if not rest:
+            return
+        tokens = rest[1:]
+    raise ValueError("not a key condition")

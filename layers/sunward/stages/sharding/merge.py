@@ -1,0 +1,177 @@
+"""One page of a query, merged from every shard.
+
+Items are ordered by sort key, then by shard, then as their shard orders them. A key and its shard
+therefore say where every shard resumes: its own from the key, and the others from its sort key.
+
+The merge stops at a shard that has been read no further, and reads on. So nothing is given out
+that an unread item should have come before.
+
+Where a page ends depends only on the query and the items, never on earlier pages. boto3's
+paginators rely on that: they resume within a page by fetching it again and skipping some of it.
+"""
+
+import math
+from operator import attrgetter
+
+from sunward.core import MALFORMED, Index, Item, Params, Table, also_projecting, concurrently
+from sunward.stages.sharding.conditions import PROJECTIONS, from_sort_key
+from sunward.stages.sharding.cursors import Position, full_key, to_cursor
+from sunward.stages.sharding.reads import Reads, Sizes
+from sunward.stages.sharding.shard import Rank, Shard, Step
+from sunward.stages.sharding.stamps import stamp
+
+PAGE_BYTES = 1024 * 1024
+
+_FIRST_ITEMS = 4
+# A few items may be unlike the rest, so a round asks for at most this many times those read so far.
+_GROWTH_IN_ONE_SHARD = 8
+_GROWTH_IN_ALL_SHARDS = 32
+_SMALL_ITEM_BYTES = 1024
+
+
+class Merge:
+    def __init__(self, table: Table, index: Index, query: Params, reads: Reads) -> None:
+        self._index = index
+        self._reads = reads
+        self._sizes = Sizes(reads)
+        self._forward = query.get("ScanIndexForward", True)
+        self._first = min if self._forward else max
+        self._limit = query.get("Limit", math.inf)
+        # Then every shard is asked at once. With no sort key, the first may fill the page alone.
+        self._is_short = self._limit <= 2 * index.shards and index.sort_key is not None
+        self._is_projected = not query.keys().isdisjoint(PROJECTIONS)
+        self._counting = query.get("Select") == "COUNT"
+        # A count needs the items too: only the merge can tell which of them the page holds.
+        left_out = {"ExclusiveStartKey", *(["Select"] if self._counting else [])}
+        query = {name: part for name, part in query.items() if name not in left_out}
+        key = [name for name, _ in full_key(table, index)]
+        self._query, self._unasked = also_projecting(query, key)
+        self._shards = [Shard(index, key, number, self._query) for number in range(index.shards)]
+        self._cursor: list[Position] = []
+        self._waited_for: set[Shard] = set()
+        self._items: list[Item] = []
+        self._bytes = self._filtered_out = 0
+        self._rank = Rank(-1)
+        self._tied = 0
+        """How many of the items have the latest rank."""
+        self.taken: list[Step] = []
+        if not index.sort_key:  # the whole partition is one tie
+            for shard in self._shards:
+                shard.start_at(shard.rank_of({}), self._query)
+
+    def start_after(self, key: Item, number: int) -> None:
+        own = self._shards[number]
+        own.start_after(key)
+        try:
+            including, excluding = (
+                from_sort_key(self._query, self._index, key, each) for each in (True, False)
+            )
+        except MALFORMED:
+            self._reads.refuse(own.query(1), "Invalid key condition.")
+        after_the_ties = own.rank_of(key)._replace(shard=len(self._shards) if self._forward else -1)
+        for shard in self._shards:
+            if shard is own:
+                continue
+            if (shard.number > number) == self._forward:
+                shard.start_at(shard.rank_of(key), including)
+            else:
+                shard.start_at(after_the_ties, excluding)
+
+    def start_from_cursor(self, positions: list[Position]) -> None:
+        self._cursor = positions
+        for shard, position in zip(self._shards, positions, strict=True):
+            shard.start_after(position)
+
+    def page(self) -> Params:
+        """Its `LastEvaluatedKey` still has the stamp."""
+        while (shard := self._next_shard()) and (room := self._room()) > 0:
+            if shard.steps:
+                self._take(shard.take())
+                continue
+            # What a filter dropped counts as read, as in DynamoDB, once the page has moved on.
+            lacking = room - self._filtered_out if self.taken else room
+            if lacking <= 0:
+                break
+            self._fetch(self._limits(shard, lacking))
+        for item in self._items if self._unasked else ():
+            for name in self._unasked:
+                del item[name]
+        count = len(self._items)
+        page: Params = {} if self._counting else {"Items": self._items}
+        page |= {"Count": count, "ScannedCount": min(count + self._filtered_out, self._limit)}
+        return page | {"LastEvaluatedKey": self._last_key()} if shard else page
+
+    def _next_shard(self) -> Shard | None:
+        live = (shard for shard in self._shards if shard.steps or shard.has_more)
+        return self._first(live, key=attrgetter("next_rank"), default=None)
+
+    def _room(self) -> float:
+        """About how many more items the page can hold. Not above 0 once it is full."""
+        size, count = self._sizes.average, len(self._items)
+        used = max(self._bytes, count * size) if self._is_projected else self._bytes
+        room: float = min(self._limit - count, (PAGE_BYTES - used) / (size or 1))
+        return room
+
+    def _take(self, step: Step) -> None:
+        self.taken.append(step)
+        if step.rank != self._rank:
+            self._rank, self._tied = step.rank, 0
+        if step.item is not None:
+            self._items.append(step.item)
+            self._bytes += step.size
+            self._tied += 1
+
+    def _limits(self, waited_for: Shard, lacking: float) -> dict[Shard, int]:
+        """Which shards to ask next, and for how many items. What the page leaves is paid for."""
+        read, lacking = self._sizes.items_read, math.ceil(lacking)
+        self._waited_for.add(waited_for)
+        # One shard shows the items' size first. In a long tie it may fill the page alone.
+        if len(self._waited_for) == 1 and not self._is_short:
+            return {waited_for: min(lacking, _GROWTH_IN_ONE_SHARD * read or _FIRST_ITEMS)}
+        if not self._is_short:
+            lacking = min(lacking, _GROWTH_IN_ALL_SHARDS * max(read, 1))
+        if self._continues_the_tie(waited_for) and self._tied > max(lacking / 4, 1):
+            return {waited_for: lacking}
+        # A shard's share varies by about its square root. Room for that is cheap in small items.
+        unfinished = [shard for shard in self._shards if shard.has_more]
+        mean = lacking / len(unfinished)
+        margin = math.sqrt(mean) * (2 if 0 < self._sizes.average < _SMALL_ITEM_BYTES else 1)
+        share = min(lacking, math.ceil(mean + margin))
+        # Those about to run dry go too, or each would cost a round trip of its own.
+        return {shard: share for shard in unfinished if len(shard.steps) <= share // 2}
+
+    def _continues_the_tie(self, shard: Shard) -> bool:
+        """Whether the next item with the latest sort key, if there is one, is likely to be its."""
+        is_next = abs(shard.number - self._rank.shard) <= 1
+        return is_next and shard.next_rank == self._rank._replace(shard=shard.number)
+
+    def _fetch(self, limits: dict[Shard, int]) -> None:
+        queries = [shard.query(limit) for shard, limit in limits.items()]
+        pages = concurrently(self._reads.send, queries)
+        for shard, query, page in zip(limits, queries, pages, strict=True):
+            self._sizes.add(query, page, shard.receive(page))
+            self._filtered_out += page["ScannedCount"] - page["Count"]
+        if not self._is_short:
+            self._sizes.sample_if_unknown()
+
+    def _last_key(self) -> Item:
+        if not self._has_passed_the_cursor():
+            return to_cursor([shard.position for shard in self._shards])
+        return self.taken[-1].key | stamp(self._index, self._rank.shard)
+
+    def _has_passed_the_cursor(self) -> bool:
+        """A cursor can be further on in some shards. Until they are passed, a key would repeat."""
+        given = list(zip(self._shards, self._cursor, strict=False))
+        if not all(self._has_passed(shard, key) for shard, key in given if isinstance(key, dict)):
+            return False
+        ended = [shard for shard, position in given if position == "end"]
+        return all(concurrently(self._has_passed_the_end, ended))
+
+    def _has_passed_the_end(self, shard: Shard) -> bool:
+        page = self._reads.send(shard.query(1) | {"ScanIndexForward": not self._forward})
+        last = page.get("LastEvaluatedKey") or next(iter(page["Items"]), None)
+        return last is None or self._has_passed(shard, last)
+
+    def _has_passed(self, shard: Shard, key: Item) -> bool:
+        rank = shard.rank_of(key)
+        return self._first(rank, self._rank) == rank

@@ -1,0 +1,101 @@
+"""The requests that one page of a sharded index takes: their cost, and their items' size."""
+
+from functools import reduce
+from typing import NoReturn
+
+from botocore.exceptions import ClientError
+
+from sunward.core import Params, Request, Stage, add_capacity, code_of, item_size, refusal
+from sunward.stages.sharding.conditions import PROJECTIONS, unfiltered
+
+_BYTES_PER_UNIT = 8192
+"""For eventually consistent reads, which are charged in halves of a unit, rounded up."""
+_SAMPLE_ITEMS = 4
+
+
+class Reads:
+    def __init__(self, following: Stage, request: Request) -> None:
+        self._following = following
+        self._request = request
+        self._asked = request.params.get("ReturnConsumedCapacity", "NONE")
+        self._costs: list[Params] = []
+        self._metadata: Params = {}
+
+    def send(self, params: Params, operation: str = "Query") -> Params:
+        """Always asks for the cost, which tells how much a filter or a projection left out."""
+        level = "TOTAL" if self._asked == "NONE" else self._asked
+        request = self._request.with_params(params | {"ReturnConsumedCapacity": level}, operation)
+        response = self._following.send(request).response
+        if cost := response.get("ConsumedCapacity"):
+            self._costs.append(cost)
+        if "ResponseMetadata" in response:
+            self._metadata = {"ResponseMetadata": response["ResponseMetadata"]}
+        return response
+
+    def refuse(self, query: Params, message: str) -> NoReturn:
+        """In DynamoDB's words. `message` is for an emulator that lets the query through."""
+        self.send(query)
+        raise refusal("Query", "ValidationException", message)
+
+    def look_at(self, query: Params) -> list[Params]:
+        """The first items of a query of Sunward's own. The caller's policy need not allow it."""
+        try:
+            page = self.send(query)
+            while not page["Items"] and "LastEvaluatedKey" in page:
+                page = self.send(query | {"ExclusiveStartKey": page["LastEvaluatedKey"]})
+        except ClientError as error:
+            if code_of(error) == "AccessDeniedException":
+                return []
+            raise
+        items: list[Params] = page["Items"]
+        return items
+
+    def finished(self, page: Params) -> Params:
+        page.pop("ConsumedCapacity", None)
+        if self._costs and self._asked != "NONE":
+            page["ConsumedCapacity"] = reduce(add_capacity, self._costs)
+        return page | self._metadata
+
+
+class Sizes:
+    """A read's cost tells its size, whatever a filter or a projection left out.
+
+    A small read costs the minimum, as does any read of an emulator. Then whole items must tell.
+    """
+
+    def __init__(self, reads: Reads) -> None:
+        self._reads = reads
+        self._is_metered = False
+        self._charged_bytes = 0.0
+        self._whole_bytes = self._whole_items = 0
+        self._to_sample: Params | None = None
+        self.items_read = 0
+
+    @property
+    def average(self) -> float:
+        """In bytes. 0 if nothing is known."""
+        if self._is_metered:
+            return self._charged_bytes / max(self.items_read, 1)
+        return self._whole_bytes / max(self._whole_items, 1)
+
+    def add(self, query: Params, page: Params, sizes: list[int]) -> None:
+        """`sizes` are those of the page's items."""
+        if not page["ScannedCount"]:
+            return
+        units = page.get("ConsumedCapacity", {}).get("CapacityUnits", 0.5)
+        self._is_metered |= units > 1
+        self._charged_bytes += (units - 0.25) * _BYTES_PER_UNIT
+        self.items_read += page["ScannedCount"]
+        self._to_sample = query
+        if query.keys().isdisjoint(PROJECTIONS):
+            self._add_whole(sizes)
+
+    def sample_if_unknown(self) -> None:
+        if self._to_sample and not self.average:
+            sample = self._reads.look_at(unfiltered(self._to_sample) | {"Limit": _SAMPLE_ITEMS})
+            self._add_whole([item_size(item) for item in sample])
+            self._is_metered = not sample  # the cost is then all there is to go by
+
+    def _add_whole(self, sizes: list[int]) -> None:
+        self._whole_bytes += sum(sizes)
+        self._whole_items += len(sizes)

@@ -1,0 +1,102 @@
+"""One shard's part in a query."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+from sunward.core import Index, Item, Params, item_size, refusal, sort_order
+from sunward.stages.sharding.conditions import in_shard
+from sunward.stages.sharding.cursors import Position
+from sunward.stages.sharding.stamps import stamp
+
+
+class Rank(NamedTuple):
+    """A place in the merged order. A descending query reverses all of it, ties included."""
+
+    edge: int
+    """-1 is below every key, and 1 above."""
+    sort_key: Any = None
+    shard: int = 0
+
+
+class Step(NamedTuple):
+    """An item, or the point up to which the shard has been read and has no further item."""
+
+    rank: Rank
+    key: Item
+    item: Item | None
+    size: int
+
+
+class Shard:
+    def __init__(self, index: Index, key: list[str], number: int, query: Params) -> None:
+        self.number = number
+        self._index = index
+        self._key = key
+        self._stamp = stamp(index, number)
+        self._query = in_shard(query, self._stamp)
+        self._fetched: Position = "start"
+        self._taken: Position = "start"
+        self._reached = Rank(-1 if query.get("ScanIndexForward", True) else 1)
+        self.steps: deque[Step] = deque()
+
+    def start_after(self, position: Position) -> None:
+        self._fetched = self._taken = position
+        if isinstance(position, dict):
+            self._reached = self.rank_of(position)
+
+    def start_at(self, rank: Rank, query: Params | None) -> None:
+        """`query` finds nothing that comes before `rank`. None is a query that finds nothing."""
+        if query is None:
+            self.start_after("end")
+        else:
+            self._query, self._reached = in_shard(query, self._stamp), rank
+
+    @property
+    def has_more(self) -> bool:
+        """Whether there is more to fetch."""
+        return self._fetched != "end"
+
+    @property
+    def next_rank(self) -> Rank:
+        """Nothing that it has yet to give comes before this."""
+        return self.steps[0].rank if self.steps else self._reached
+
+    @property
+    def position(self) -> Position:
+        """Where the next page starts. With no step waiting, all that was fetched is behind it."""
+        return self._taken if self.steps else self._fetched
+
+    def rank_of(self, key: Item) -> Rank:
+        sort_key = self._index.sort_key
+        return Rank(0, sort_order(key[sort_key.name]) if sort_key else 0, self.number)
+
+    def query(self, limit: int) -> Params:
+        """The request for what follows all that has been fetched."""
+        query = {**self._query, "Limit": limit}
+        if isinstance(self._fetched, dict):
+            query["ExclusiveStartKey"] = self._fetched | self._stamp
+        return query
+
+    def receive(self, page: Params) -> list[int]:
+        """Gives the sizes of the page's items."""
+        steps = [self._step(item, item) for item in page["Items"]]
+        self.steps.extend(steps)
+        if last_key := page.get("LastEvaluatedKey"):
+            self.steps.append(self._step(last_key, None))
+            self._fetched, self._reached = self.steps[-1].key, self.steps[-1].rank
+        else:
+            self._fetched = "end"
+        return [step.size for step in steps]
+
+    def take(self) -> Step:
+        step = self.steps.popleft()
+        self._taken = step.key
+        return step
+
+    def _step(self, source: Item, item: Item | None) -> Step:
+        try:
+            key = {name: source[name] for name in self._key}
+        except KeyError as missing:  # the projection has a path such as `id.x`, which finds nothing
+            message = f"Invalid ProjectionExpression: key attribute {missing} has no nested parts."
+            raise refusal("Query", "ValidationException", message) from None
+        return Step(self.rank_of(key), key, item, item_size(item) if item else 0)

@@ -1,0 +1,62 @@
+"""Stamping items that were written around Sunward, and so are missing from a sharded index."""
+
+from collections.abc import Callable
+
+from botocore.exceptions import ClientError
+
+from sunward.core import Index, Item, Params, Request, Stage, Table, code_of
+
+
+class Stamper:
+    """A stamp replicates the whole item, so from any region but its owner it could undo a write."""
+
+    def __init__(self, pipeline: Stage, owns: Callable[[Table, Item | None], bool]) -> None:
+        self._pipeline = pipeline
+        self._owns = owns
+
+    def may_stamp(self, table: Table) -> bool:
+        return self._owns(table, None)
+
+    def is_due(self, table: Table, item: Item) -> bool:
+        """Any shard that is read will do, so stamping never loops, and growth moves nothing."""
+        lacking = (
+            not _is_in_a_shard(each, item) for each in table.sharded_indexes if each.holds(item)
+        )
+        return any(lacking) and self._owns(table, item)
+
+    def stamp(self, table: Table, item: Item, deadline: float) -> bool:
+        """False if the item has been deleted or stamped since it was seen."""
+        request = Request("UpdateItem", _empty_update(table, item), deadline, forward=False)
+        try:
+            self._pipeline.send(request)
+        except ClientError as error:
+            if code_of(error) == "ConditionalCheckFailedException":
+                return False
+            raise
+        return True
+
+
+def _is_in_a_shard(index: Index, item: Item) -> bool:
+    shard = item.get(index.shard_attribute, {}).get("N", "")
+    return shard.isdecimal() and int(shard) < index.shards
+
+
+def _empty_update(table: Table, item: Item) -> Params:
+    """The shard stage adds the stamps, as it does to every write."""
+    names, values, lacking = {"#key": table.partition_key.name}, {}, []
+    for number, index in enumerate(table.sharded_indexes):
+        if _is_in_a_shard(index, item):
+            continue
+        names[f"#{number}"] = index.shard_attribute
+        lacking.append(f"attribute_not_exists(#{number})")
+        if index.shard_attribute in item:
+            values[f":{number}"] = item[index.shard_attribute]
+            lacking.append(f"#{number} = :{number}")
+    either = lacking[0] if len(lacking) == 1 else f"({' OR '.join(lacking)})"
+    return {
+        "TableName": table.name,
+        "Key": {name: item[name] for name, _ in table.key},
+        "ConditionExpression": f"attribute_exists(#key) AND {either}",
+        "ExpressionAttributeNames": names,
+        **({"ExpressionAttributeValues": values} if values else {}),
+    }

@@ -1,0 +1,114 @@
+"""Lanes: the things that DynamoDB throttles apart, and which of them a request is seen to use.
+
+A delete, or an update that leaves an index's key alone, may or may not touch that index. It is
+given the benefit of the doubt, and joins the index's key only once it has been throttled there.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from sunward.core import (
+    MALFORMED,
+    READS,
+    Catalog,
+    Diagnosis,
+    Keyed,
+    Params,
+    Request,
+    Table,
+    Value,
+    Write,
+    assigned_value,
+    if_describable,
+    key_bytes,
+    keys_in,
+    queried_partition,
+    reads_in,
+    writes_in,
+)
+
+WHOLE = b""
+_UNSEEN_PARTITION = b"?"
+
+
+class ThrottleKey(NamedTuple):
+    arn: str
+    index_name: str | None
+    access: str
+    partition: bytes
+    """`WHOLE` for the limits on all of a table or an index."""
+
+
+def keys_used(request: Request, catalog: Catalog) -> Counter[ThrottleKey]:
+    """With how many of the request's items use each."""
+    keys: Counter[ThrottleKey] = Counter()
+    with suppress(*MALFORMED):
+        for write in writes_in(request.operation, request.params):
+            if table := if_describable(catalog, write.table_name):
+                keys.update(_written(table, write))
+        for name, read in reads_in(request.params) if request.operation in READS else ():
+            if table := if_describable(catalog, name):
+                keys.update(_read(table, read))
+    return keys
+
+
+def keys_blamed(
+    cause: Diagnosis, used: Counter[ThrottleKey], catalog: Catalog
+) -> list[ThrottleKey]:
+    table = if_describable(catalog, cause.table) if cause.table else None
+    if not table or not cause.access or cause.limit == "unknown":
+        return []
+    whole = ThrottleKey(table.arn, cause.index, cause.access, WHOLE)
+    if cause.limit != "key-range":
+        return [whole]
+    partitions = [key for key in used if key != whole == key._replace(partition=WHOLE)]
+    return partitions or [whole._replace(partition=_UNSEEN_PARTITION)]
+
+
+def table_partitions(request: Request, catalog: Catalog) -> set[ThrottleKey]:
+    """All that a cancelled transaction can be said to point to: it names no limit or index."""
+    return {key for key in keys_used(request, catalog) if key.partition and not key.index_name}
+
+
+def _written(table: Table, write: Write) -> Iterator[ThrottleKey]:
+    def value_of(name: str) -> Value | None:
+        return write.attributes.get(name) or assigned_value(write.params, name)
+
+    yield from _throttle_keys(table, table, "write", value_of(table.partition_key.name))
+    for index in table.indexes.values():
+        value = value_of(index.partition_key.name)
+        if write.action == "Put":
+            touches = index.holds(write.attributes)
+        else:
+            touches = any(assigned_value(write.params, name) for name, _ in index.key)
+        if touches:
+            yield from _throttle_keys(table, index, "write", value, value_of(index.shard_attribute))
+
+
+def _read(table: Table, read: Params) -> Iterator[ThrottleKey]:
+    if keys := keys_in(read):
+        for key in keys:
+            yield from _throttle_keys(table, table, "read", key[table.partition_key.name])
+    elif "IndexName" not in read:
+        yield from _throttle_keys(
+            table, table, "read", queried_partition(read, table.partition_key.name)
+        )
+    elif index := table.indexes.get(read["IndexName"]):
+        value = queried_partition(read, index.partition_key.name)
+        yield from _throttle_keys(
+            table, index, "read", value, queried_partition(read, index.shard_attribute)
+        )
+
+
+def _throttle_keys(
+    table: Table, keyed: Keyed, access: str, value: Value | None, shard: Value | None = None
+) -> Iterator[ThrottleKey]:
+    index = None if keyed is table else keyed.name
+    yield ThrottleKey(table.arn, index, access, WHOLE)
+    if value:
+        number = shard["N"].encode() if shard else b""
+        yield ThrottleKey(
+            table.arn, index, access, number + b"=" + key_bytes(keyed.partition_key, value)
+        )

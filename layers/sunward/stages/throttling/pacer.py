@@ -1,0 +1,187 @@
+"""Holding back the requests that DynamoDB would only refuse.
+
+Time is cut into windows, and a throttled key counts what was sent and what was refused in each.
+A window admits what the last throttled one got through, and more the longer ago that was. The
+counts are shared, but a process looks at them only after it has met the throttling itself, so
+pacing costs nothing while nothing is throttled.
+"""
+
+import copy
+import math
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from botocore.exceptions import ClientError
+
+from sunward.core import (
+    Catalog,
+    Counters,
+    Diagnosis,
+    Request,
+    after_fork,
+    code_of,
+    details,
+    message_of,
+    refusal,
+    throttled_entries,
+)
+from sunward.stages.throttling.keys import ThrottleKey, keys_blamed, keys_used, table_partitions
+
+WINDOW_SECONDS = 0.5
+REMEMBERED_WINDOWS = 8
+MAX_THROTTLE_KEYS = 1000
+
+_GROWTH = 1.05
+
+
+class Turn(NamedTuple):
+    """An attempt that may go ahead, and where it has been counted."""
+
+    window: int
+    counted: Mapping[ThrottleKey, int]
+
+
+class HeldBack(Exception):
+    def __init__(self, key: ThrottleKey, error: ClientError, seconds: float) -> None:
+        self.table = key.arn.rpartition("/")[2]
+        self.error = error
+        """What DynamoDB last answered in this key, for a caller that runs out of time."""
+        self.seconds = seconds
+
+
+_UNPACED = Turn(0, {})
+
+
+class Pacer:
+    def __init__(self, catalog: Catalog, shared: Counters | None) -> None:
+        self._catalog = catalog
+        self._shared = shared
+        self._own = OwnCounters(WINDOW_SECONDS * (REMEMBERED_WINDOWS + 1))
+        self._throttled: dict[ThrottleKey, ClientError] = {}
+        self._wary_until = 0
+
+    def take_turn(self, request: Request, joined: Collection[ThrottleKey]) -> Turn:
+        """`joined` has the keys that have throttled this very request. Raises `HeldBack`."""
+        if not self._throttled:
+            return _UNPACED
+        window = _current_window()
+        if window > self._wary_until:
+            self._throttled = {}
+        used = keys_used(request, self._catalog) | Counter(joined)
+        errors = {key: error for key in used if (error := self._throttled.get(key))}
+        turn = Turn(window, {key: used[key] for key in errors})
+        if errors and (full := self._count(turn, request.deadline)):
+            self._add({_name(key, window, "sent"): -used[key] for key in errors}, request.deadline)
+            # Anywhere in the next window, or those who wait would all arrive at once.
+            again = (window + 1 + 0.8 * random.random()) * WINDOW_SECONDS
+            raise HeldBack(full, _repeated(errors[full], request.operation), again - time.time())
+        return turn
+
+    def note(
+        self, request: Request, turn: Turn, error: ClientError, why: Diagnosis
+    ) -> set[ThrottleKey]:
+        """Count a throttled attempt. Gives the keys that it was throttled in."""
+        used = keys_used(request, self._catalog)
+        keys = {
+            key for each in (why, *why.others) for key in keys_blamed(each, used, self._catalog)
+        }
+        if not keys and throttled_entries(error):
+            keys = table_partitions(request, self._catalog)
+        changes = {}
+        for key in keys:
+            window = turn.window if key in turn.counted else _current_window()
+            changes[_name(key, window, "refused")] = used[key] or 1
+            if key not in turn.counted:
+                changes[_name(key, window, "sent")] = used[key] or 1
+        if keys:
+            if len(self._throttled) > MAX_THROTTLE_KEYS:
+                self._throttled = {}
+            self._throttled.update(dict.fromkeys(keys, _repeated(error, request.operation)))
+            self._wary_until = _current_window() + REMEMBERED_WINDOWS
+            self._add(changes, request.deadline)
+        return keys
+
+    def _count(self, turn: Turn, deadline: float) -> ThrottleKey | None:
+        """Counts the turn as sent. Gives a key that had no room for it, if there is one."""
+        windows = range(turn.window, turn.window - REMEMBERED_WINDOWS, -1)
+        names = [
+            _name(key, window, kind)
+            for key in turn.counted
+            for kind in ("sent", "refused")
+            for window in windows
+        ]
+        sending = {_name(key, turn.window, "sent"): n for key, n in turn.counted.items()}
+        values = iter(self._add(sending, deadline, names))
+        full = None
+        for key, items in turn.counted.items():
+            sent, refused = ([next(values) for _ in windows] for _ in range(2))
+            if not any(refused):
+                self._throttled.pop(key, None)
+                continue
+            self._wary_until = turn.window + REMEMBERED_WINDOWS
+            if sent[0] - items >= _allowance(sent, refused):
+                full = key
+        return full
+
+    def _add(
+        self, changes: Mapping[str, int], deadline: float, read: Sequence[str] = ()
+    ) -> list[int]:
+        shared = self._shared.add(changes, read, deadline) if self._shared else None
+        return self._own.add(changes, read) if shared is None else shared
+
+
+def _allowance(sent: Sequence[int], refused: Sequence[int]) -> float:
+    """Both lists start with the current window, and go back in time."""
+    for age in range(1, len(sent) - 1):
+        # A key's first window is only partly counted, so it says nothing of the capacity.
+        if refused[age] and sent[age + 1]:
+            accepted = max(sent[at] - refused[at] for at in (age, age + 1))
+            return accepted * _GROWTH ** (age * age) + age
+    return math.inf
+
+
+def _current_window() -> int:
+    return int(time.time() / WINDOW_SECONDS)
+
+
+def _name(key: ThrottleKey, window: int, kind: str) -> str:
+    digest = blake2b(repr(key).encode(), digest_size=16).hexdigest()
+    return f"{key.arn}:{{{digest}}}:{kind}:{window}"
+
+
+def _repeated(error: ClientError, operation: str) -> ClientError:
+    """The same answer, less the id of the request that got it."""
+    fields = copy.deepcopy(details(error))
+    fields.pop("ResponseMetadata", None)
+    if fields.pop("CancellationReasons", None):  # they fit only the transaction that got them
+        del fields["Error"]
+        return refusal(operation, "ThrottlingException", "An item is being throttled.", **fields)
+    return refusal(operation, code_of(error), message_of(error), **fields)
+
+
+class OwnCounters:
+    def __init__(self, lifetime: float) -> None:
+        self._lifetime = lifetime
+        self._reset()
+        after_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: dict[str, tuple[int, float]] = {}
+        """Each value and its expiry, in the order in which they were made."""
+
+    def add(self, changes: Mapping[str, int], read: Sequence[str]) -> list[int]:
+        now = time.monotonic()
+        with self._lock:
+            counts = self._counts
+            while counts and counts[oldest := next(iter(counts))][1] < now:
+                del counts[oldest]
+            for name, amount in changes.items():
+                value, expiry = counts.get(name, (0, now + self._lifetime))
+                counts[name] = value + amount, expiry
+            return [counts[name][0] if name in counts else 0 for name in read]

@@ -1,0 +1,195 @@
+"""Retries, and telling the operator about throttling."""
+
+import logging
+import random
+import time
+import uuid
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from sunward.core import (
+    UNPROCESSED,
+    WRITES,
+    Catalog,
+    Counters,
+    Diagnosis,
+    Meter,
+    Reply,
+    Request,
+    Stage,
+    absorb,
+    diagnose,
+    may_have_applied,
+    never_sent,
+    tables_in,
+    throttled_entries,
+    until,
+)
+from sunward.stages.throttling.keys import ThrottleKey
+from sunward.stages.throttling.pacer import HeldBack, Pacer
+
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 2.0
+MAX_FAULTS = 4
+"""Throttling is waited out until the deadline. Time-outs and server errors get this many tries."""
+
+_TIME_FOR_AN_ATTEMPT = 0.1
+
+_DEPENDS_ON_THE_OLD_ITEM = {"ConditionExpression", "Expected"}
+
+logger = logging.getLogger("sunward")
+
+QUIET_SECONDS = 10
+"""One cause is logged no more often than this."""
+
+
+class _Attempts:
+    """One request's way through its attempts."""
+
+    def __init__(self, request: Request, most: float) -> None:
+        self.request = request
+        self.count = 0
+        self.partial: Reply | None = None
+        """The latest reply to a batch, with all the earlier ones added."""
+        self.keys: set[ThrottleKey] = set()
+        """Those that have throttled it."""
+        self.cancellation: ClientError | None = None
+        """DynamoDB's last answer to a throttled transaction, with a reason for each entry."""
+        self._most = most
+        self._setbacks = 0
+        self._faults = 0
+        self._unknown_outcome: Exception | None = None
+        self._may_land_again = False
+
+    def answered(self, reply: Reply) -> bool:
+        """Whether there is more to send."""
+        self._unknown_outcome = None
+        if self.partial:
+            absorb(reply.response, self.partial.response)
+        self.partial = reply
+        left = reply.response.get(UNPROCESSED.get(self.request.operation, ""))
+        if left:
+            self.request = self.request.with_params({**self.request.params, "RequestItems": left})
+        return bool(left)
+
+    def failed(self, error: Exception) -> bool:
+        """Whether another attempt may help, after anything but throttling."""
+        if has_unknown_outcome(self.request, error):
+            self._unknown_outcome, self._may_land_again = error, True
+        self._faults += 1
+        return self._faults < MAX_FAULTS and _is_transient(self.request, error)
+
+    def backoff(self) -> float:
+        ceiling = min(FIRST_PAUSE * 2**self._setbacks, LONGEST_PAUSE)
+        self._setbacks = min(self._setbacks + 1, 16)
+        return random.uniform(ceiling / 2, ceiling)
+
+    def wait(self, pause: float) -> bool:
+        """Wait for the next attempt, if there can be one."""
+        too_late = time.monotonic() + pause + _TIME_FOR_AN_ATTEMPT > self.request.deadline
+        if too_late or self.count >= self._most:
+            return False
+        time.sleep(max(pause, 0))
+        return True
+
+    def outcome(self, error: Exception | None) -> Reply:
+        """A refusal says that nothing was written, so it must not hide an attempt that may have."""
+        if self._unknown_outcome:
+            raise self._unknown_outcome
+        if not self.partial:
+            assert error
+            raise error
+        self.partial.response.setdefault("ResponseMetadata", {})["RetryAttempts"] = self.count - 1
+        self.partial.may_land_again = self._may_land_again
+        return self.partial
+
+
+class ThrottleStage:
+    def __init__(
+        self,
+        following: Stage,
+        catalog: Catalog,
+        meter: Meter,
+        counters: Counters | None = None,
+        max_attempts: int | None = None,
+    ) -> None:
+        self._following = following
+        self._pacer = Pacer(catalog, counters)
+        self._reporter = Reporter(meter)
+        self._max_attempts = max_attempts or float("inf")
+
+    def send(self, request: Request) -> Reply:
+        if request.operation == "TransactWriteItems" and "ClientRequestToken" not in request.params:
+            request = request.with_params(
+                {**request.params, "ClientRequestToken": str(uuid.uuid4())}
+            )
+        attempts = _Attempts(request, self._max_attempts)
+        while True:
+            attempts.count += 1
+            error, pause = self._attempt(attempts)
+            if pause is None or not attempts.wait(pause):
+                return attempts.outcome(error)
+
+    def _attempt(self, attempts: _Attempts) -> tuple[Exception | None, float | None]:
+        """What went wrong, if anything, and how long to wait, if there is cause to try again."""
+        request = attempts.request
+        try:
+            turn = self._pacer.take_turn(request, attempts.keys)
+        except HeldBack as held:
+            self._reporter.held_back(held.table)
+            return attempts.cancellation or held.error, held.seconds
+        try:
+            with until(request.before_attempt()):
+                reply = self._following.send(request)
+            if not attempts.answered(reply):
+                return None, None
+        except (ClientError, BotoCoreError) as error:
+            if isinstance(error, ClientError) and (diagnosis := diagnose(error)):
+                if entries := throttled_entries(error):
+                    attempts.cancellation, request = error, _only(request, entries)
+                self._reporter.throttled(request, diagnosis)
+                attempts.keys |= self._pacer.note(request, turn, error, diagnosis)
+                return error, attempts.backoff()
+            return error, attempts.backoff() if attempts.failed(error) else None
+        self._reporter.throttled(attempts.request, Diagnosis())  # unprocessed items have no reason
+        return None, attempts.backoff()
+
+
+def _only(transaction: Request, positions: list[int]) -> Request:
+    entries = enumerate(transaction.params["TransactItems"])
+    return transaction.with_params({"TransactItems": [e for at, e in entries if at in positions]})
+
+
+def _is_transient(request: Request, error: Exception) -> bool:
+    return never_sent(error) or (may_have_applied(error) and _safe_to_repeat(request))
+
+
+def _safe_to_repeat(request: Request) -> bool:
+    if request.operation in ("PutItem", "DeleteItem"):
+        blind = request.params.keys().isdisjoint(_DEPENDS_ON_THE_OLD_ITEM)
+        return blind and request.params.get("ReturnValues", "NONE") == "NONE"
+    # A batch is blind puts and deletes, and a transaction has its token. An update may add.
+    return request.operation != "UpdateItem"
+
+
+def has_unknown_outcome(request: Request, error: Exception) -> bool:
+    return request.operation in WRITES and may_have_applied(error)
+
+
+class Reporter:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._quiet_until: dict[Diagnosis, float] = {}
+
+    def throttled(self, request: Request, diagnosis: Diagnosis) -> None:
+        for cause in (diagnosis, *diagnosis.others):
+            reason = cause.reason or ("DaxOrTable" if cause.via_dax else "Unknown")
+            for table in [cause.table] if cause.table else tables_in(request.params):
+                dimensions = {"table": table, "index": cause.index or "-", "reason": reason}
+                self._meter("Throttles", 1, dimensions)
+        if (now := time.monotonic()) >= self._quiet_until.get(diagnosis, 0):
+            self._quiet_until[diagnosis] = now + QUIET_SECONDS
+            logger.warning("Throttled. %s", diagnosis)
+
+    def held_back(self, table: str) -> None:
+        self._meter("PacedAttempts", 1, {"table": table})

@@ -1,0 +1,3 @@
+"""The last stage when the engine is DAX. It needs the `dax` extra, so import it late."""
+
+from sunward.stages.transports.dax.transport import DaxTransport

@@ -1,0 +1,120 @@
+"""Finding a cluster's nodes, and making one attempt at one of them.
+
+This sits below the library's `AmazonDaxClient`, which connects as it is made, retries even failed
+conditions, and fires the session's events a second time.
+"""
+
+import functools
+import threading
+import time
+import weakref
+from concurrent.futures import Future
+from typing import Any
+
+from amazondax.Cluster import Cluster as Router
+from amazondax.DaxError import is_io_exception
+from botocore import xform_name
+from botocore.exceptions import NoCredentialsError
+from botocore.session import Session
+
+from sunward.core import WRITES, Params, after_fork
+from sunward.stages.transports.dax.node import Connections, DaxNode
+
+# Nodes are in the caller's own VPC, where botocore's default of a minute helps nobody.
+_LONGEST_CONNECT = 2
+_LONGEST_DISCOVERY = 5
+
+
+class DaxCluster:
+    def __init__(
+        self, url: str, session: Session, region: str, timeout: tuple[float, float]
+    ) -> None:
+        self._url = url
+        self._session = session
+        self._region = region
+        self._timeout = (min(timeout[0], _LONGEST_CONNECT), timeout[1])
+        self._lock = threading.Lock()
+        self._discoveries: list[Future[Router]] = []  # the latest, once there is one
+        weakref.finalize(self, _stop, self._discoveries).atexit = False
+        after_fork(self._abandon)
+
+    def node_for(self, operation: str, deadline: float) -> DaxNode:
+        wait = min(sum(self._timeout), _LONGEST_DISCOVERY, deadline - time.monotonic())
+        router = self._discover().result(wait)
+        node: DaxNode = router.write_client() if operation in WRITES else router.read_client()
+        return node
+
+    def _abandon(self) -> None:
+        """A forked child finds the nodes anew, and so opens connections of its own."""
+        self._lock = threading.Lock()
+        self._discoveries.clear()
+
+    def _discover(self) -> Future[Router]:
+        """The library tries every address in turn, so it does that on a thread that all share."""
+        with self._lock:
+            if all(each.done() and each.exception() for each in self._discoveries):
+                self._discoveries[:] = [_start(self._new_router())]
+            return self._discoveries[0]
+
+    def _new_router(self) -> Router:
+        if not (credentials := self._session.get_credentials()):
+            raise NoCredentialsError
+        return Router(
+            self._region,
+            [self._url],
+            credentials,
+            connect_timeout=self._timeout[0],
+            client_factory=functools.partial(_new_node, credentials, self._region, self._timeout),
+        )
+
+
+def call(node: DaxNode, operation: str, params: Params) -> Params:
+    """Tells the library how the node did, so that it stops choosing a replica that has failed."""
+    try:
+        response: Params = getattr(node, xform_name(operation))(**params)
+    except Exception as error:
+        if is_io_exception(error) or is_io_exception(error.__cause__):
+            node.on_operation_failure()
+        raise
+    node.on_operation_success()
+    return response
+
+
+def _new_node(
+    credentials: Any, region: str, timeout: tuple[float, float], *address: Any, **callbacks: Any
+) -> DaxNode:
+    connections = Connections(
+        *address,
+        # The library reads the key, the secret and the token apart, which a refresh could split.
+        cred_provider=credentials.get_frozen_credentials,
+        region=region,
+        connect_timeout=timeout[0],
+        read_timeout=timeout[1],
+    )
+    return DaxNode(connections, **callbacks)
+
+
+def _start(router: Router) -> Future[Router]:
+    started: Future[Router] = Future()
+
+    def run() -> None:
+        try:
+            router.start()
+        except Exception as error:
+            started.set_exception(error)
+        else:
+            started.set_result(router)
+
+    threading.Thread(target=run, name="sunward-dax-discovery", daemon=True).start()
+    return started
+
+
+def _stop(discoveries: list[Future[Router]]) -> None:
+    """Closing waits for the library's threads, and the collector may be running on one of them."""
+
+    def run(started: Future[Router]) -> None:
+        if not started.exception():
+            started.result().close()
+
+    for started in discoveries:
+        threading.Thread(target=run, args=[started], name="sunward-dax-stop", daemon=True).start()

@@ -1,0 +1,98 @@
+"""Which requests go through DAX.
+
+A read can always go round it. A write that does so leaves DAX stale, so a write goes round only
+if it touches no cached table, or if DynamoDB is sure to refuse it.
+"""
+
+from collections.abc import Iterator
+
+from sunward.core import (
+    WRITES,
+    Catalog,
+    Item,
+    Params,
+    Request,
+    Table,
+    keys_in,
+    reads_in,
+    tables_in,
+    writes_in,
+)
+
+_CACHED_READS = frozenset({"GetItem", "BatchGetItem", "Query", "Scan"})
+_LEGACY = frozenset(
+    {"AttributesToGet", "AttributeUpdates", "Expected", "QueryFilter", "ScanFilter"}
+)
+
+
+def goes_through_dax(request: Request, catalog: Catalog) -> bool:
+    if request.operation in WRITES:
+        wanted = any(_cached(catalog, name) for name in tables_in(request.params))
+    else:
+        wanted = _is_cacheable_read(request, catalog)
+    return wanted and not _is_invalid_unnoticed(request, catalog)
+
+
+def table_behind_dax(catalog: Catalog, name: str) -> Table | None:
+    """DAX knows tables by name, so an ARN counts only if that name means the same table."""
+    table = catalog.get(name)
+    if table and name.startswith("arn:"):
+        namesake = catalog.get(name.partition("/")[2])
+        return namesake if namesake and namesake.arn == table.arn else None
+    return table
+
+
+def _cached(catalog: Catalog, name: str) -> bool:
+    table = table_behind_dax(catalog, name)
+    return table is not None and table.caching.enabled
+
+
+def _is_cacheable_read(request: Request, catalog: Catalog) -> bool:
+    """DAX would only pass on a strong read or a transaction, and lose any throttling reason."""
+    if not request.use_cache or request.operation not in _CACHED_READS:
+        return False
+    return all(
+        not read.get("ConsistentRead")
+        and _cached(catalog, name)
+        and _dax_can_serve(catalog, name, read)
+        for name, read in reads_in(request.params)
+    )
+
+
+def _dax_can_serve(catalog: Catalog, table_name: str, read: Params) -> bool:
+    """Add here any read that DAX or its library would get wrong."""
+    # The library joins the key conditions with the filter's operator too.
+    joins_keys_with_or = "KeyConditions" in read and read.get("ConditionalOperator") == "OR"
+    table = catalog.get(table_name)
+    # Nothing says whether DAX knows of partition keys with several attributes.
+    index = table.indexes.get(read.get("IndexName", "")) if table else None
+    compound = index is not None and index.compound
+    return not (table_name.startswith("arn:") or joins_keys_with_or or compound)
+
+
+def _is_invalid_unnoticed(request: Request, catalog: Catalog) -> bool:
+    """The library drops a key's extra attributes, and lets `Expected` replace an expression."""
+    for name, key in _keys(request):
+        table = catalog.get(name)
+        if table and key.keys() != {attribute.name for attribute in table.key}:
+            return True
+    if request.operation == "BatchWriteItem":
+        entries = (
+            entry for entries in request.params["RequestItems"].values() for entry in entries
+        )
+        return any(len(entry) != 1 for entry in entries)
+    return request.operation != "TransactWriteItems" and any(
+        _LEGACY & part.keys() and any(name.endswith("Expression") for name in part)
+        for _, part in reads_in(request.params)
+    )
+
+
+def _keys(request: Request) -> Iterator[tuple[str, Item]]:
+    if request.operation in WRITES:
+        for write in writes_in(request.operation, request.params):
+            if write.action != "Put":
+                yield write.table_name, write.attributes
+    else:
+        for name, read in reads_in(request.params):
+            for key in keys_in(read):
+                yield name, key

@@ -1,0 +1,130 @@
+import contextlib
+from functools import cached_property
+
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.model import ServiceModel
+from botocore.session import Session
+from botocore.validate import validate_parameters
+
+from sunward.core import (
+    MALFORMED,
+    WRITES,
+    Catalog,
+    Params,
+    Reply,
+    Request,
+    Stage,
+    add_zero_capacity,
+    code_of,
+    details,
+    tables_in,
+    until,
+    writes_in,
+)
+from sunward.stages.transports.dax import errors
+from sunward.stages.transports.dax.cluster import DaxCluster, call
+from sunward.stages.transports.dax.routing import goes_through_dax, table_behind_dax
+from sunward.stages.transports.dax.shapes import for_dax, response_from
+
+
+class DaxTransport:
+    """One attempt through DAX, or at `dynamodb` for what DAX cannot or should not serve.
+
+    DAX does not say whether it had an answer cached, so every reply's outcome is "bypass".
+    """
+
+    def __init__(
+        self,
+        url: str,
+        session: Session,
+        region: str,
+        dynamodb: Stage,
+        catalog: Catalog,
+        timeout: tuple[float, float],
+    ) -> None:
+        """`timeout` is the seconds to connect, and to wait for an answer. Nothing connects yet."""
+        self._url = url
+        self._session = session
+        self._region = region
+        self._dynamodb = dynamodb
+        self._catalog = catalog
+        self._cluster = DaxCluster(url, session, region, timeout)
+
+    def send(self, request: Request) -> Reply:
+        params = self._params_for_dax(request)
+        if params is None:
+            return self._dynamodb.send(request)
+        try:
+            return self._through_dax(request, params)
+        except ClientError as error:
+            if code_of(error) == "ConditionalCheckFailedException":
+                self._add_item_if_asked(request, error)
+            raise
+
+    @cached_property
+    def _model(self) -> ServiceModel:
+        return self._session.get_service_model("dynamodb")
+
+    def _params_for_dax(self, request: Request) -> Params | None:
+        try:
+            if not goes_through_dax(request, self._catalog):
+                return None
+            # The library would ignore a misspelled parameter, even a condition.
+            shape = self._model.operation_model(request.operation).input_shape
+            assert shape
+            validate_parameters(request.params, shape)
+            return for_dax(request.operation, request.params)
+        except MALFORMED:
+            return None
+
+    def _through_dax(self, request: Request, params: Params) -> Reply:
+        operation = request.operation
+        arns = self._replace_arns(request, params)
+        try:
+            node = self._cluster.node_for(operation, request.deadline)
+        except Exception as error:
+            raise errors.translated(operation, error, self._url) from error
+        try:
+            with until(request.cutoff()):
+                response = response_from(call(node, operation, params), request.params)
+        except Exception as error:
+            if not errors.is_unencodable(error):
+                raise errors.translated(operation, error, self._url) from error
+            if operation in WRITES:
+                raise errors.unencodable(operation, error) from None  # it may quote the item
+            return self._dynamodb.send(request)
+        for field in ("UnprocessedItems", "ItemCollectionMetrics") if arns else ():
+            if field in response and "TableName" not in params:
+                response[field] = {arns.get(name, name): v for name, v in response[field].items()}
+        if operation not in WRITES:
+            table = self._catalog.get(params["TableName"]) if "IndexName" in params else None
+            add_zero_capacity(request.params, response, table.indexes if table else ())
+        return Reply(response, self._region)
+
+    def _replace_arns(self, request: Request, params: Params) -> dict[str, str]:
+        """Names each table in `params` as DAX knows it. Returns the ARNs replaced, by name."""
+        names = {
+            arn: arn.partition("/")[2]
+            for arn in tables_in(params)
+            if arn.startswith("arn:") and table_behind_dax(self._catalog, arn)
+        }
+        if request.operation == "BatchWriteItem":
+            for arn, name in names.items():
+                params["RequestItems"].setdefault(name, []).extend(params["RequestItems"].pop(arn))
+        elif names:
+            for write in writes_in(request.operation, params):
+                write.params["TableName"] = names.get(write.table_name, write.table_name)
+        return {name: arn for arn, name in names.items()}
+
+    def _add_item_if_asked(self, request: Request, error: ClientError) -> None:
+        """DAX returns the item only from a transaction. This reads it a moment later instead."""
+        if request.params.get("ReturnValuesOnConditionCheckFailure") != "ALL_OLD":
+            return
+        (write,) = writes_in(request.operation, request.params)
+        with contextlib.suppress(ClientError, BotoCoreError):
+            if table := self._catalog.get(write.table_name):
+                key = {name: write.attributes[name] for name, _ in table.key}
+                read = {"TableName": write.table_name, "Key": key, "ConsistentRead": True}
+                found = self._dynamodb.send(request.with_params(read, "GetItem")).response
+                if "Item" in found:
+                    details(error)["Item"] = found["Item"]

@@ -1,0 +1,57 @@
+"""One attempt at this region's DynamoDB."""
+
+import zlib
+from typing import Any
+
+from botocore import xform_name
+from botocore.client import BaseClient
+from botocore.exceptions import ChecksumError, ClientError
+
+from sunward.core import SERVED, Params, Reply, Request, sockets, wire
+
+
+class DynamoDBTransport:
+    def __init__(self, client: BaseClient) -> None:
+        """Changes how the client sends the operations that the pipeline serves."""
+        self._region = client.meta.region_name
+        self._methods = {name: getattr(client, xform_name(name)) for name in SERVED}
+        sockets.bounded(client._endpoint.http_session)  # type: ignore[attr-defined]
+        events: Any = client.meta.events
+        for operation in SERVED:
+            retry, parse = f"needs-retry.dynamodb.{operation}", f"before-parse.dynamodb.{operation}"
+            # With an id, a second transport on this client registers nothing twice.
+            events.register_first(retry, _never_retry, unique_id=f"sunward-{retry}")
+            events.register(parse, _parse, unique_id=f"sunward-{parse}")
+
+    def send(self, request: Request) -> Reply:
+        with sockets.until(request.cutoff()):
+            return Reply(self._methods[request.operation](**request.params), self._region)
+
+
+def _never_retry(
+    response: Any, caught_exception: Exception | None, operation: Any, **_: Any
+) -> None:
+    """botocore would repeat a write that may have been applied, and sleep past a deadline.
+
+    Raising is the one way to stop it that every version honours.
+    """
+    if caught_exception:
+        raise caught_exception
+    http, parsed = response
+    if http.status_code >= 300:
+        parsed["ResponseMetadata"]["RetryAttempts"] = 0
+        raise ClientError(parsed, operation.name)
+
+
+def _parse(
+    operation_model: Any, response_dict: Params, customized_response_dict: Params, **_: Any
+) -> None:
+    """botocore's parser walks the service model for every value, which is most of a page's time."""
+    body, expected = response_dict["body"], response_dict["headers"].get("x-amz-crc32")
+    if expected and expected != (actual := str(zlib.crc32(body))):
+        raise ChecksumError(
+            checksum_type="crc32", expected_checksum=expected, actual_checksum=actual
+        )
+    if response_dict["status_code"] == 200 and operation_model.name != "DescribeTable":
+        customized_response_dict.update(wire.loads(body))
+        response_dict["body"] = b"{}"

@@ -1,0 +1,182 @@
+"""One attempt at a region's /dynamodb route."""
+
+import time
+from contextlib import suppress
+from typing import Any, Self, cast
+
+from botocore.awsrequest import AWSResponse
+from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
+from botocore.model import ServiceModel
+from botocore.parsers import create_parser
+from botocore.serialize import create_serializer
+from botocore.session import Session
+
+from sunward.core import (
+    UNPROCESSED,
+    WRITES,
+    Params,
+    Reply,
+    Request,
+    add_requests,
+    halves,
+    never_sent,
+    refusal,
+    unavailable,
+    wire,
+)
+from sunward.protocol import (
+    FORWARD_HEADER,
+    ID_HEADER,
+    MAX_BODY_BYTES,
+    OPERATION_HEADER,
+    TIME_HEADER,
+    ApiClient,
+)
+
+_PATH_SECONDS = 300
+"""How long a region that needed the operation in the path goes on getting it there."""
+
+_CONNECT_SECONDS = 1
+
+_TRIP_SECONDS = 0.5
+"""The other region stops this much sooner, so that its answer arrives in time."""
+
+_LONGEST_WAIT = 15
+"""A door gives up after 10 s, and may have had to start first."""
+
+_GATEWAY_REFUSALS = {
+    "expired_credentials": "ExpiredTokenException",
+    "invalid_signature": "InvalidSignatureException",
+}
+
+
+class RemoteTransport:
+    """An error that came from the way there, and not from DynamoDB, has a `Region`."""
+
+    def __init__(self, gateway: ApiClient, model: ServiceModel, validate: bool = True) -> None:
+        """Without `validate`, DynamoDB refuses an invalid request, and not botocore."""
+        self.gateway = gateway
+        self._model = model
+        self._serializer = create_serializer("json", validate)
+        self._use_path_until = 0.0
+
+    @classmethod
+    def at(
+        cls,
+        url: str,
+        region: str,
+        session: Session | None,
+        model: ServiceModel,
+        validate: bool = True,
+    ) -> Self:
+        gateway = ApiClient(url, region, session, (_CONNECT_SECONDS, _LONGEST_WAIT))
+        return cls(gateway, model, validate)
+
+    def send(self, request: Request) -> Reply:
+        operation = self._model.operation_model(request.operation)
+        message: Any = self._serializer.serialize_to_request(request.params, operation)
+        if len(message["body"]) > MAX_BODY_BYTES and request.operation == "BatchWriteItem":
+            first, rest = halves(request.params["RequestItems"])
+            if first:
+                return self._send_part(request, first, rest)
+        response = self._call(request, message["body"], message["headers"])
+        document = _document(response)
+        metadata = {
+            "RequestId": response.headers.get(ID_HEADER, ""),
+            "HTTPStatusCode": response.status_code,
+            "HTTPHeaders": {},
+            "RetryAttempts": 0,
+        }
+        if document is None or not _from_the_door(response.status_code, document):
+            raise self._gateway_error(request, response.status_code, document or {})
+        if response.status_code != 200:
+            code = document.pop("__type").rpartition("#")[2]
+            error = {"Code": code, "Message": document.get("message", document.get("Message", ""))}
+            document |= {"Error": error, "ResponseMetadata": metadata}
+            raise ClientError(cast(Any, document), request.operation)
+        if request.operation == "DescribeTable":  # the one answer that holds times
+            whole = {"body": response.content, "headers": {}, "status_code": 200}
+            document = create_parser("json").parse(whole, cast(Any, operation.output_shape))
+        return Reply(
+            {**document, "ResponseMetadata": metadata},
+            response.headers.get("Sunward-Region", self.gateway.region),
+            cast(Any, response.headers.get("X-Cache", "bypass")),
+        )
+
+    def _send_part(self, request: Request, first: Params, rest: Params) -> Reply:
+        """DynamoDB takes a batch of 16 MB, and a function does not."""
+        reply = self.send(request.with_params({**request.params, "RequestItems": first}))
+        add_requests(reply.response.setdefault(UNPROCESSED[request.operation], {}), rest)
+        return reply
+
+    def _call(self, request: Request, body: bytes, headers: dict[str, str]) -> AWSResponse:
+        """Tries /dynamodb first, since a caller's policy may allow no other path.
+
+        A region on 0.1.0 knows only X-Amz-Target there. If that is lost on the way, the region
+        refuses without doing anything, and the operation has to go in the path.
+        """
+        headers[OPERATION_HEADER] = request.operation
+        if not (remembered := time.monotonic() < self._use_path_until):
+            response = self._post("/dynamodb", request, body, headers)
+            if not _is_unknown_operation(response):
+                return response
+        response = self._post(f"/dynamodb/{request.operation}", request, body, headers)
+        if response.status_code == 403:  # only an upgrade of that region will help
+            self._use_path_until = 0.0
+        elif response.status_code == 200 and not remembered:
+            self._use_path_until = time.monotonic() + _PATH_SECONDS
+        return response
+
+    def _post(
+        self, path: str, request: Request, body: bytes, headers: dict[str, str]
+    ) -> AWSResponse:
+        seconds = min(max(request.deadline - time.monotonic(), 2 * _TRIP_SECONDS), _LONGEST_WAIT)
+        headers[TIME_HEADER] = f"{seconds - _TRIP_SECONDS:.2f}"
+        if request.request_id:
+            headers[ID_HEADER] = request.request_id
+        if not request.forward:
+            headers[FORWARD_HEADER] = "never"
+        if not request.use_cache:
+            headers["Cache-Control"] = "no-cache"
+        try:
+            return self.gateway.send("POST", path, body, headers, seconds)
+        except (ConnectionError, HTTPClientError) as error:
+            raise self._no_answer(request, type(error).__name__, not never_sent(error)) from None
+
+    def _gateway_error(self, request: Request, status: int, problem: Params) -> ClientError:
+        code, detail = problem.get("code"), f"{problem.get('detail', 'HTTP')} ({status})"
+        if status == 429 or code == "unavailable":
+            return self._no_answer(request, detail, sent=False)
+        if not 300 <= status < 500:
+            return self._no_answer(request, detail, sent=True)
+        usual = "AccessDeniedException" if status == 403 else "ValidationException"
+        region = self.gateway.region
+        message = f"The API of {region} refused it: {detail}. {problem.get('hint', '')}".strip()
+        return refusal(
+            request.operation, _GATEWAY_REFUSALS.get(code or "", usual), message, Region=region
+        )
+
+    def _no_answer(self, request: Request, cause: str, sent: bool) -> ClientError:
+        region = self.gateway.region
+        if sent and request.operation in WRITES:
+            message = f"The write went to {region}, and may or may not have been applied: {cause}."
+            return refusal(request.operation, "InternalServerError", message, 504, Region=region)
+        return unavailable(request.operation, region, f"{region} cannot be reached: {cause}.")
+
+
+def _document(response: AWSResponse) -> Params | None:
+    """None for what a proxy or a load balancer may answer in the API's place."""
+    with suppress(ValueError):
+        if isinstance(document := wire.loads(response.content), dict):
+            return document
+    return None
+
+
+def _is_unknown_operation(response: AWSResponse) -> bool:
+    document = _document(response) if response.status_code == 400 else None
+    return str((document or {}).get("__type")).endswith("#UnknownOperationException")
+
+
+def _from_the_door(status: int, document: Params) -> bool:
+    """Like DynamoDB, the door refuses access with a 400."""
+    return status == 200 or (status != 403 and "__type" in document)

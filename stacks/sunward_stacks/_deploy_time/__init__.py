@@ -1,1 +1,0 @@
-"""Custom resources, for what CloudFormation cannot do. Their code is in `handlers`."""

@@ -1,0 +1,105 @@
+"""A region's REST API: its stage, its logs and its own errors, around the routes."""
+
+import json
+
+from aws_cdk import RemovalPolicy
+from aws_cdk import aws_apigateway as apigateway
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_logs as logs
+from constructs import Construct
+
+from sunward.config.schema import ApiConfig
+from sunward_stacks.api.routes import STAGE, Aliases, add_routes, route_limits
+from sunward_stacks.functions import LOG_RETENTION
+
+# The path and the error message both hold item keys, so neither is logged.
+_ACCESS_LOG = {
+    "time": "$context.requestTime",
+    "request_id": "$context.requestId",
+    "extended_request_id": "$context.extendedRequestId",
+    "caller": "$context.identity.userArn",
+    "source_ip": "$context.identity.sourceIp",
+    "method": "$context.httpMethod",
+    "route": "$context.resourcePath",
+    "status": "$context.status",
+    "error": "$context.error.responseType",
+    "bytes": "$context.responseLength",
+    "milliseconds": "$context.responseLatency",
+}
+
+_SIGN = "Sign the request with SigV4 for execute-api in this region, as `sunward call` does."
+_MAY_HAVE_WRITTEN = "A write may have been applied: read the item before you repeat it."
+
+# By API Gateway's response type: the code, and the hint.
+_PROBLEMS = {
+    # API Gateway gives this one for a route that does not exist, too.
+    "MISSING_AUTHENTICATION_TOKEN": ("unsigned_or_no_route", f"Check the method and path. {_SIGN}"),
+    "INVALID_SIGNATURE": ("invalid_signature", _SIGN),
+    "EXPIRED_TOKEN": ("expired_credentials", "Renew your AWS credentials."),
+    "ACCESS_DENIED": ("access_denied", "The caller needs execute-api:Invoke on this route."),
+    "THROTTLED": ("rate_limited", "Retry after a pause, or raise api.rate_limit in the config."),
+    "INTEGRATION_TIMEOUT": ("outcome_unknown", _MAY_HAVE_WRITTEN),
+    "DEFAULT_4XX": ("gateway_refused", "API Gateway refused the request, so nothing changed."),
+    "DEFAULT_5XX": ("gateway_error", _MAY_HAVE_WRITTEN),
+}
+
+
+class Gateway(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        name: str,
+        limits: ApiConfig,
+        servers: Aliases,
+        log_removal: RemovalPolicy,
+        private_policy: iam.PolicyDocument | None = None,
+    ) -> None:
+        """The API is regional, unless it is given the policy of a private one."""
+        super().__init__(scope, id)
+        kinds = apigateway.EndpointType
+        access_logs = logs.LogGroup(
+            self, "AccessLogs", retention=LOG_RETENTION, removal_policy=log_removal
+        )
+        self.api = apigateway.RestApi(
+            self,
+            "Api",
+            rest_api_name=name,
+            description=f"Sunward: the tables of {name}",
+            endpoint_types=[kinds.PRIVATE if private_policy else kinds.REGIONAL],
+            policy=private_policy,
+            # Text bodies are re-encoded on the way. Binary ones arrive byte for byte.
+            binary_media_types=["*/*"],
+            cloud_watch_role=False,  # the CDK's would overwrite the region's setting
+            deploy_options=apigateway.StageOptions(
+                stage_name=STAGE,
+                throttling_rate_limit=limits.rate_limit,
+                throttling_burst_limit=limits.burst_limit,
+                method_options=route_limits(servers),
+                access_log_destination=apigateway.LogGroupLogDestination(access_logs),
+                access_log_format=apigateway.AccessLogFormat.custom(json.dumps(_ACCESS_LOG)),
+            ),
+        )
+        self.api.node.try_remove_child("Endpoint")  # the stack gives the URL a findable name
+        add_problem_responses(self.api)
+        add_routes(self.api, servers)
+
+
+def add_problem_responses(api: apigateway.RestApi) -> None:
+    for response_type, (code, hint) in _PROBLEMS.items():
+        headers = {"Content-Type": "'application/problem+json'"}
+        if response_type == "THROTTLED":
+            headers["Retry-After"] = "'1'"
+        api.add_gateway_response(
+            response_type,
+            type=apigateway.ResponseType.of(response_type),
+            response_headers=headers,
+            # The key is matched against the request's Accept header, and this one is the fallback.
+            templates={"application/json": _template(code, hint)},
+        )
+
+
+def _template(code: str, hint: str) -> str:
+    detail = "$context.error.messageString"  # arrives already quoted
+    return f'{{"code": {json.dumps(code)}, "detail": {detail}, "hint": {json.dumps(hint)}}}'

@@ -1,0 +1,5 @@
+"""A region's cache, of either engine, and the function that invalidates it."""
+
+from sunward_stacks.cache.dax import DaxCache
+from sunward_stacks.cache.invalidator import InvalidatorFunction
+from sunward_stacks.cache.valkey import ValkeyCache

@@ -1,0 +1,133 @@
+"""A region's DAX cluster, and what a function needs to use it."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_dax as dax
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from sunward.config.schema import CacheConfig
+from sunward.runtime import CACHE_URL_VARIABLE
+from sunward_stacks.data import ITEM_ACTIONS, Replica
+from sunward_stacks.network import Network
+
+_TLS_PORT = 9111
+_LONGEST_NAME = 20
+
+# The client's own requests, to find the nodes and to learn keys and attribute names.
+_PROTOCOL_ACTIONS = ["DefineAttributeList", "DefineAttributeListId", "DefineKeySchema", "Endpoints"]
+
+
+class DaxCache(Construct):
+    """A primary and its read replicas, which DAX spreads over the subnets' zones."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        name: str,
+        config: CacheConfig,
+        network: Network,
+        replicas: Sequence[Replica],
+    ) -> None:
+        super().__init__(scope, id)
+        self._security_group = ec2.SecurityGroup(
+            self,
+            "SecurityGroup",
+            vpc=network.vpc,
+            description="Sunward DAX",
+            allow_all_outbound=False,
+        )
+        # AWS does not say whether the nodes' own traffic passes this group, so it is let through.
+        self._security_group.connections.allow_internally(ec2.Port.all_tcp(), "Other nodes")
+        self._security_group.add_egress_rule(ec2.Peer.any_ipv4(), ec2.Port.HTTPS, "DynamoDB")
+        subnet_group = dax.CfnSubnetGroup(
+            self,
+            "Subnets",
+            subnet_group_name=f"{name}-cache",
+            description="Sunward DAX",
+            subnet_ids=[subnet.subnet_id for subnet in network.inner_subnets],
+        )
+        # Rounded up, as 0 has a meaning of its own.
+        items, queries = (math.ceil(ttl * 1000) for ttl in (config.item_ttl, config.query_ttl))
+        # A group in use cannot be changed, so other TTLs must make another group.
+        parameters_name = f"{name}-items-{items}-queries-{queries}"
+        parameters = dax.CfnParameterGroup(
+            self,
+            "Parameters",
+            parameter_group_name=parameters_name,
+            description="Sunward DAX",
+            parameter_name_values={
+                "record-ttl-millis": str(items),
+                "query-ttl-millis": str(queries),
+            },
+        )
+        role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("dax.amazonaws.com"))
+        # Uncached tables too: a batch or transaction that also writes a cached one comes here.
+        for replica in replicas:
+            role.add_to_policy(replica.item_access())
+        self._name = _cluster_name(name, config.chosen_node_type, parameters_name)
+        self._cluster = dax.CfnCluster(
+            self,
+            "Cluster",
+            cluster_name=self._name,
+            description=f"Sunward: the cache of {name}",
+            node_type=config.chosen_node_type,
+            replication_factor=config.chosen_nodes,
+            iam_role_arn=role.role_arn,
+            subnet_group_name=subnet_group.ref,
+            parameter_group_name=parameters.ref,
+            security_group_ids=[self._security_group.security_group_id],
+            sse_specification=dax.CfnCluster.SSESpecificationProperty(sse_enabled=True),
+            cluster_endpoint_encryption_type="TLS",
+        )
+        self._cluster.node.add_dependency(role, self._security_group)  # their policies and rules
+        self._add_alarm()
+
+    def announce_to(self, function: lambda_.Function) -> None:
+        """Let a function know that the cache is DAX, without letting it in."""
+        url = self._cluster.attr_cluster_discovery_endpoint_url
+        function.add_environment(CACHE_URL_VARIABLE, url)
+        # A replaced cluster has another URL, though the template's reference to it is the same.
+        function.invalidate_version_based_on(self._name)
+
+    def connect(self, function: lambda_.Function) -> None:
+        """Give a function in the same VPC the cluster's address, a way in, and leave to use it."""
+        self.announce_to(function)
+        function.connections.allow_to(self._security_group, ec2.Port.tcp(_TLS_PORT), "DAX")
+        arn = Stack.of(self).format_arn(service="dax", resource="cache", resource_name=self._name)
+        actions = [f"dax:{action}" for action in (*ITEM_ACTIONS, *_PROTOCOL_ACTIONS)]
+        function.add_to_role_policy(iam.PolicyStatement(actions=actions, resources=[arn]))
+
+    def _add_alarm(self) -> None:
+        cloudwatch.Metric(
+            namespace="AWS/DAX",
+            metric_name="ThrottledRequestCount",
+            dimensions_map={"ClusterId": self._name},
+            statistic="Sum",
+            period=Duration.minutes(1),
+        ).create_alarm(
+            self,
+            "Throttling",
+            alarm_description=(
+                "DAX is throttling requests. If its CPU is high, add nodes for reads or choose a "
+                "larger node type for writes. If not, look at the tables' own throttling."
+            ),
+            threshold=1,
+            evaluation_periods=5,
+            datapoints_to_alarm=3,
+            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        )
+
+
+def _cluster_name(name: str, *fixed_at_birth: str) -> str:
+    """CloudFormation can replace a cluster only under another name, so a change gives it one."""
+    digest = hashlib.sha256(repr((name, *fixed_at_birth)).encode()).hexdigest()[:6]
+    return f"{name[: _LONGEST_NAME - len(digest) - 1].rstrip('-')}-{digest}"

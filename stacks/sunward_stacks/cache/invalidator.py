@@ -1,0 +1,125 @@
+"""The function that follows this region's streams, and what tells you that it has fallen behind."""
+
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_lambda_event_sources as event_sources
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from sunward.config import Config
+from sunward_stacks.custom_resources import Provider
+from sunward_stacks.data import Replica, stream_stamp_access
+from sunward_stacks.functions import Runtime, live
+from sunward_stacks.network import Placement
+
+_STREAM_ACTIONS = [
+    "dynamodb:DescribeStream",
+    "dynamodb:GetRecords",
+    "dynamodb:GetShardIterator",
+    "dynamodb:ListStreams",
+]
+
+
+class InvalidatorFunction(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        runtime: Runtime,
+        config: Config,
+        placement: Placement | None,
+    ) -> None:
+        super().__init__(scope, id)
+        self.function = runtime.function(
+            self,
+            "Handler",
+            module="invalidator",
+            description="Follows the streams, to retire cache entries and stamp items",
+            memory_size=512,
+            placement=placement,
+        )
+        # Lambda itself sends to the queue, under the function's role, so the VPC needs no route.
+        self._dropped = sqs.Queue(
+            self,
+            "Dropped",
+            retention_period=Duration.days(14),
+            encryption=sqs.QueueEncryption.SQS_MANAGED,
+            enforce_ssl=True,
+        )
+        streams = StreamLookup(self, "Streams")
+        region = Stack.of(self).region
+        for name in config.followed_tables(region):
+            replica = Replica(self, config.physical_name(name))
+            self._follow(replica.name, streams.arn_of(replica))
+        for statement in stream_stamp_access(self, config):
+            self.function.add_to_role_policy(statement)
+        stamped = config.stream_stamped_tables(region)
+        self._add_alarms(caches=config.cache.engine == "valkey", stamps=bool(stamped))
+
+    def _follow(self, table: str, stream_arn: str) -> None:
+        self.function.add_to_role_policy(
+            iam.PolicyStatement(actions=_STREAM_ACTIONS, resources=[stream_arn])
+        )
+        lambda_.EventSourceMapping(
+            # Under another logical id, a mapping would lose its place in the stream.
+            self.function,
+            f"Stream-{table}",
+            target=live(self.function),
+            event_source_arn=stream_arn,
+            # LATEST can miss what is written in the minutes that a new mapping takes to start.
+            starting_position=lambda_.StartingPosition.TRIM_HORIZON,
+            batch_size=100,
+            # Otherwise a batch that keeps failing would block its shard for a day.
+            max_record_age=Duration.hours(1),
+            on_failure=event_sources.SqsDlq(self._dropped),
+        )
+
+    def _add_alarms(self, *, caches: bool, stamps: bool) -> None:
+        harm = ""
+        if caches:
+            harm += "Cached answers may be stale, at worst until their TTL. "
+        if stamps:
+            harm += "Sharded indexes may lack items that were written around Sunward. "
+        minute = Duration.minutes(1)
+        self.function.metric("IteratorAge", statistic="Maximum", period=minute).create_alarm(
+            self,
+            "Behind",
+            alarm_description=(
+                f"The invalidator is over a minute behind. {harm}"
+                f"Look in its log{', and check that the cache is up' if caches else ''}."
+            ),
+            threshold=minute.to_milliseconds(),
+            evaluation_periods=3,
+            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        )
+        self._dropped.metric_approximate_number_of_messages_visible().create_alarm(
+            self,
+            "DroppedRecords",
+            alarm_description=(
+                f"Stream records were dropped. {harm}"
+                f"{'Run `sunward backfill` on those tables. ' if stamps else ''}"
+                "The queue names the batches. Purge it to clear this alarm."
+            ),
+            threshold=1,
+            evaluation_periods=1,
+            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        )
+
+
+class StreamLookup(Provider):
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(
+            scope, id, module="stream_arn", description="Finds each table's stream during a deploy"
+        )
+
+    def arn_of(self, replica: Replica) -> str:
+        self.function.add_to_role_policy(
+            iam.PolicyStatement(actions=["dynamodb:DescribeTable"], resources=[replica.arn])
+        )
+        lookup = self.add_resource(
+            f"Table-{replica.name}", "SunwardStreamArn", {"TableName": replica.name}
+        )
+        return lookup.get_att_string("StreamArn")

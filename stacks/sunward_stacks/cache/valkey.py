@@ -1,0 +1,152 @@
+"""A region's Valkey nodes, and what a function needs to use them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from aws_cdk import ArnFormat, CfnUpdatePolicy, Stack
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_elasticache as elasticache
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from sunward.config.schema import CacheConfig
+from sunward.runtime import CACHE_IAM_VARIABLE, CACHE_READER_URL_VARIABLE, CACHE_URL_VARIABLE
+from sunward_stacks.network import Network
+
+_ENGINE = "valkey"
+_ENGINE_VERSION = "8.2"
+_PARAMETER_FAMILY = "valkey8"
+_PORT = 6379
+
+# @connection has what clients send by themselves: HELLO, PING, READONLY, ASKING and COMMAND.
+_ACCESS = (
+    "on ~sunward:* -@all +@connection -@dangerous +cluster|slots "
+    "+get +mget +set +del +unlink +eval +scan +time +pexpireat +persist +incrby +pexpire"
+)
+
+
+class ValkeyCache(Construct):
+    """Primaries and their read replicas. Nothing can reach them until it is connected."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        name: str,
+        config: CacheConfig,
+        network: Network,
+    ) -> None:
+        super().__init__(scope, id)
+        self._config = config
+        self._sharded = config.node_groups > 1
+        # One deploy cannot change a group's mode, nor that of its parameters. So each mode has
+        # ids of its own, and a change makes the new cache beside the old and then removes that.
+        mode = "Sharded" if self._sharded else ""
+        self._group_id = f"{name}-shards" if self._sharded else f"{name}-cache"
+        self._user_id = f"{name}-functions"
+        self._security_group = ec2.SecurityGroup(
+            self,
+            "SecurityGroup",
+            vpc=network.vpc,
+            description="Sunward cache",
+            allow_all_outbound=False,
+        )
+        subnet_group = elasticache.CfnSubnetGroup(
+            self,
+            "Subnets",
+            description="Sunward cache",
+            subnet_ids=[subnet.subnet_id for subnet in network.inner_subnets],
+        )
+        parameters = elasticache.CfnParameterGroup(
+            self,
+            f"{mode}Parameters",
+            description="Sunward cache",
+            cache_parameter_group_family=_PARAMETER_FAMILY,
+            # The default policy never evicts a key that has no TTL.
+            properties={"maxmemory-policy": "allkeys-lru"}
+            | ({"cluster-enabled": "yes"} if self._sharded else {}),
+        )
+        users = self._user_group(f"{name}-cache", after=[subnet_group, parameters])
+        has_replicas = config.chosen_nodes > 1
+        self._nodes = elasticache.CfnReplicationGroup(
+            self,
+            f"{mode}Nodes",
+            replication_group_id=self._group_id,
+            replication_group_description="Sunward cache",
+            engine=_ENGINE,
+            engine_version=_ENGINE_VERSION,
+            cache_node_type=config.chosen_node_type,
+            **self._layout(),
+            automatic_failover_enabled=has_replicas,
+            multi_az_enabled=has_replicas,
+            port=_PORT,
+            cache_subnet_group_name=subnet_group.ref,
+            cache_parameter_group_name=parameters.ref,
+            security_group_ids=[self._security_group.security_group_id],
+            at_rest_encryption_enabled=True,
+            transit_encryption_enabled=True,
+            user_group_ids=[users.ref],
+        )
+        if self._sharded:
+            self._nodes.cfn_options.update_policy = CfnUpdatePolicy(use_online_resharding=True)
+
+    def connect(self, function: lambda_.Function) -> None:
+        """Give a function in the same VPC the cache's address, a way in, and leave to sign in."""
+        for variable, host in self._hosts().items():
+            function.add_environment(variable, f"valkeys://{self._user_id}@{host}:{_PORT}")
+        function.add_environment(CACHE_IAM_VARIABLE, self._group_id)
+        function.connections.allow_to(self._security_group, ec2.Port.tcp(_PORT), "Valkey")
+        function.add_to_role_policy(
+            iam.PolicyStatement(
+                actions=["elasticache:Connect"],
+                resources=[
+                    self._arn("replicationgroup", self._group_id),
+                    self._arn("user", self._user_id),
+                ],
+            )
+        )
+
+    def _layout(self) -> dict[str, Any]:
+        if not self._sharded:
+            return {"num_cache_clusters": self._config.chosen_nodes}
+        return {
+            "cluster_mode": "enabled",
+            "num_node_groups": self._config.node_groups,
+            "replicas_per_node_group": self._config.chosen_nodes - 1,
+        }
+
+    def _hosts(self) -> dict[str, str]:
+        """CloudFormation fails on the name of an endpoint that the group's mode lacks."""
+        if self._sharded:
+            return {CACHE_URL_VARIABLE: self._nodes.attr_configuration_end_point_address}
+        hosts = {CACHE_URL_VARIABLE: self._nodes.attr_primary_end_point_address}
+        if self._config.read_from_replicas:
+            hosts[CACHE_READER_URL_VARIABLE] = self._nodes.attr_reader_end_point_address
+        return hosts
+
+    def _user_group(self, group_id: str, *, after: Sequence[Construct]) -> elasticache.CfnUserGroup:
+        user = elasticache.CfnUser(
+            self,
+            "User",
+            engine=_ENGINE,
+            user_id=self._user_id,
+            user_name=self._user_id,  # IAM authentication needs the two to be equal
+            authentication_mode={"Type": "iam"},
+            access_string=_ACCESS,
+        )
+        # A user needs ElastiCache's service-linked role, which a new account gets on first use.
+        user.node.add_dependency(*after)
+        # Unlike a Redis group, a Valkey group needs no "default" user, and turns that user off.
+        return elasticache.CfnUserGroup(
+            self, "Users", engine=_ENGINE, user_group_id=group_id, user_ids=[user.ref]
+        )
+
+    def _arn(self, kind: str, name: str) -> str:
+        return Stack.of(self).format_arn(
+            service="elasticache",
+            resource=kind,
+            resource_name=name,
+            arn_format=ArnFormat.COLON_RESOURCE_NAME,
+        )

@@ -1,0 +1,3 @@
+"""Custom resources, for what CloudFormation cannot do. Their functions' code is in `handlers`."""
+
+from sunward_stacks.custom_resources.provider import Provider

@@ -1,0 +1,44 @@
+"""A function that answers CloudFormation, and the resources that it backs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from aws_cdk import CustomResource, Duration, RemovalPolicy
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from sunward_stacks.functions import python_function
+
+
+class Provider(Construct):
+    """Runs `handlers.{module}.handler`, outside any VPC and on Lambda's own boto3.
+
+    It has no layer and no alias: CloudFormation calls it only once it is updated, and refuses
+    any change to a custom resource's service token.
+    """
+
+    def __init__(self, scope: Construct, id: str, *, module: str, description: str) -> None:
+        super().__init__(scope, id)
+        self.function = python_function(
+            self,
+            "Handler",
+            description=description,
+            code=lambda_.Code.from_asset(
+                str(Path(__file__).parent), exclude=["*", "!handlers", "!handlers/*.py"]
+            ),
+            handler=f"handlers.{module}.handler",
+            memory_size=256,
+            timeout=Duration.minutes(4),
+            log_removal=RemovalPolicy.DESTROY,
+        )
+
+    def add_resource(self, id: str, kind: str, properties: Mapping[str, str]) -> CustomResource:
+        return CustomResource(
+            self,
+            id,
+            resource_type=f"Custom::{kind}",
+            properties=properties,
+            service_token=self.function.function_arn,
+            # Otherwise CloudFormation waits an hour for a function that has died.
+            service_timeout=Duration.minutes(5),
+        )

@@ -1,0 +1,123 @@
+"""The configured tables and the control table, each with a replica in every region."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from aws_cdk import RemovalPolicy
+from aws_cdk import aws_dynamodb as dynamodb
+from constructs import Construct
+
+from sunward.config import Config
+from sunward.config.schema import Capacity, IndexConfig, TableConfig
+from sunward.core import KeyAttribute
+from sunward.ownership import CONTROL_KEY
+
+_ATTRIBUTE_TYPES = {
+    "S": dynamodb.AttributeType.STRING,
+    "N": dynamodb.AttributeType.NUMBER,
+    "B": dynamodb.AttributeType.BINARY,
+}
+
+
+def global_table(scope: Construct, config: Config, name: str) -> dynamodb.TableV2:
+    table = config.tables[name]
+    provisioned = table.capacity.mode == "provisioned"
+    billing = dynamodb.Billing.provisioned if provisioned else dynamodb.Billing.on_demand
+    return dynamodb.TableV2(
+        scope,
+        # The prefix keeps names such as "Default", which the CDK treats specially, ordinary.
+        f"Table-{name}",
+        table_name=config.physical_name(name),
+        **_key([table.partition_key], table.sort_key),
+        billing=billing(**_throughput(table.capacity)),
+        global_secondary_indexes=[_index(table, index) for index in table.indexes],
+        time_to_live_attribute=table.ttl_attribute,
+        **_replicated_and_kept(config),
+    )
+
+
+def control_table(scope: Construct, config: Config) -> dynamodb.TableV2:
+    """There in every write mode, so that changing the mode makes and removes no table."""
+    partition_key, sort_key = CONTROL_KEY
+    return dynamodb.TableV2(
+        scope,
+        "ControlTable",
+        table_name=config.control_table_name,
+        **_key([partition_key], sort_key),
+        billing=dynamodb.Billing.on_demand(),
+        **_replicated_and_kept(config),
+    )
+
+
+def _replicated_and_kept(config: Config) -> dict[str, Any]:
+    return {
+        "dynamo_stream": dynamodb.StreamViewType.NEW_AND_OLD_IMAGES,
+        "point_in_time_recovery_specification": dynamodb.PointInTimeRecoverySpecification(
+            point_in_time_recovery_enabled=True
+        ),
+        "deletion_protection": not config.sandbox,
+        "removal_policy": RemovalPolicy.DESTROY if config.sandbox else RemovalPolicy.RETAIN,
+        "replicas": [
+            dynamodb.ReplicaTableProps(region=region)
+            for region in config.regions
+            if region != config.tables_region
+        ],
+    }
+
+
+def _index(table: TableConfig, name: str) -> dynamodb.GlobalSecondaryIndexPropsV2:
+    index = table.indexes[name]
+    return dynamodb.GlobalSecondaryIndexPropsV2(
+        index_name=name,
+        **_key(table.stored_partition_key(name), index.sort_key),
+        **_projection(index),
+        **_throughput(table.index_capacity(name)),
+    )
+
+
+def _key(partition: Sequence[KeyAttribute], sort: KeyAttribute | None) -> dict[str, Any]:
+    parts = [_attribute(part) for part in partition]
+    return {
+        **({"partition_keys": parts} if len(parts) > 1 else {"partition_key": parts[0]}),
+        "sort_key": sort and _attribute(sort),
+    }
+
+
+def _attribute(key: KeyAttribute) -> dynamodb.Attribute:
+    name, kind = key
+    return dynamodb.Attribute(name=name, type=_ATTRIBUTE_TYPES[kind])
+
+
+def _projection(index: IndexConfig) -> dict[str, Any]:
+    if index.projection == "all":
+        return {"projection_type": dynamodb.ProjectionType.ALL}
+    if index.projection == "keys-only":
+        return {"projection_type": dynamodb.ProjectionType.KEYS_ONLY}
+    return {
+        "projection_type": dynamodb.ProjectionType.INCLUDE,
+        "non_key_attributes": index.projection,
+    }
+
+
+def _throughput(capacity: Capacity) -> dict[str, Any]:
+    if capacity.mode == "on-demand":
+        return {
+            "max_read_request_units": capacity.max_reads,
+            "max_write_request_units": capacity.max_writes,
+        }
+    target = capacity.target_utilization
+    return {
+        "read_capacity": _autoscaled(capacity.min_reads, capacity.max_reads, target),
+        "write_capacity": _autoscaled(capacity.min_writes, capacity.max_writes, target),
+    }
+
+
+def _autoscaled(low: int | None, high: int | None, target: int) -> dynamodb.Capacity:
+    assert high is not None, "the config's checks require a maximum when provisioned"
+    return dynamodb.Capacity.autoscaled(
+        min_capacity=low,
+        max_capacity=high,
+        target_utilization_percent=target,
+        # CloudFormation cannot switch a table's billing mode without a starting capacity.
+        seed_capacity=low,
+    )

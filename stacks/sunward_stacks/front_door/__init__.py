@@ -1,0 +1,11 @@
+"""One name for writes and one for reads, in front of every region.
+
+Each region's stack makes what the names lead to, and outputs it. The front door's own stack then
+reads those outputs, and holds everything that the regions share.
+"""
+
+from sunward_stacks.front_door.balancers import Balancers, private_policy
+from sunward_stacks.front_door.domains import Domains
+from sunward_stacks.front_door.outputs import publish
+from sunward_stacks.front_door.recovery import RecoveryAccess, RecoveryStack
+from sunward_stacks.front_door.stack import FrontDoorStack

@@ -1,0 +1,177 @@
+"""What an accelerator leads to in one region: a load balancer, an endpoint, a private API."""
+
+from functools import partial
+
+from aws_cdk import Duration, Fn, Stack
+from aws_cdk import aws_apigateway as apigateway
+from aws_cdk import aws_certificatemanager as acm
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_elasticloadbalancingv2 as elb
+from aws_cdk import aws_elasticloadbalancingv2_targets as targets
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from sunward.config import Config
+from sunward_stacks.api import OPEN_ROUTES, STAGE
+from sunward_stacks.custom_resources import Provider
+from sunward_stacks.front_door.lanes import Lane, lanes
+from sunward_stacks.front_door.outputs import publish
+from sunward_stacks.network import Network
+
+_NOBODY = "192.0.2.0/32"
+"""Reserved for documentation, so no request comes from it."""
+
+_anyone_invoking = partial(
+    iam.PolicyStatement, principals=[iam.AnyPrincipal()], actions=["execute-api:Invoke"]
+)
+
+
+def private_policy(vpc: ec2.IVpc) -> iam.PolicyDocument:
+    """It allows no signed route: that would admit every principal of the account."""
+    return iam.PolicyDocument(
+        statements=[
+            _anyone_invoking(
+                resources=[f"execute-api:/{STAGE}/{route}" for route in OPEN_ROUTES],
+            ),
+            _anyone_invoking(
+                effect=iam.Effect.DENY,
+                resources=["execute-api:/*"],
+                conditions={"StringNotEquals": {"aws:SourceVpc": vpc.vpc_id}},
+            ),
+        ]
+    )
+
+
+class Balancers(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        config: Config,
+        network: Network,
+        api: apigateway.RestApi,
+        certificate: acm.ICertificate,
+        health: lambda_.Alias,
+    ) -> None:
+        super().__init__(scope, id)
+        self._vpc = network.vpc
+        self._subnets = ec2.SubnetSelection(subnets=network.inner_subnets)
+        self._certificate = certificate
+        self._health = health
+        self._group = self._security_group("Group", "Sunward load balancers")
+        # The balancers are internal, but an accelerator keeps each caller's own address.
+        self._group.add_ingress_rule(ec2.Peer.any_ipv4(), ec2.Port.HTTPS, "Callers")
+        self._addresses = AddressLookup(self, "Addresses").of(
+            self._add_endpoint(api), count=len(network.inner_subnets)
+        )
+        self._permission = lambda_.CfnPermission(
+            self,
+            "HealthChecks",
+            action="lambda:InvokeFunction",
+            function_name=health.function_arn,
+            principal="elasticloadbalancing.amazonaws.com",
+            # Not the target group's ARN: it cannot be made until it has this permission.
+            source_account=Stack.of(self).account,
+        )
+        for lane in lanes(config):
+            self._add_balancer(Construct(self, lane.id), lane)
+
+    def _security_group(self, id: str, description: str) -> ec2.SecurityGroup:
+        return ec2.SecurityGroup(
+            self, id, vpc=self._vpc, description=description, allow_all_outbound=False
+        )
+
+    def _add_endpoint(self, api: apigateway.RestApi) -> ec2.InterfaceVpcEndpoint:
+        endpoint = ec2.InterfaceVpcEndpoint(
+            self,
+            "Endpoint",
+            vpc=self._vpc,
+            subnets=self._subnets,
+            service=ec2.InterfaceVpcEndpointAwsService.APIGATEWAY,
+            # With private DNS, nothing in the VPC could call this region's public APIs.
+            private_dns_enabled=False,
+            security_groups=[self._security_group("EndpointGroup", "Sunward private API")],
+            open=False,
+        )
+        endpoint.connections.allow_from(self._group, ec2.Port.HTTPS, "Load balancers")
+        # A header can name any private API, and these callers come from the internet.
+        endpoint.add_to_policy(_anyone_invoking(resources=[api.arn_for_execute_api(stage=STAGE)]))
+        return endpoint
+
+    def _add_balancer(self, scope: Construct, lane: Lane) -> None:
+        balancer = elb.ApplicationLoadBalancer(
+            scope,
+            "Balancer",
+            vpc=self._vpc,
+            vpc_subnets=self._subnets,
+            security_group=self._group,
+            preserve_host_header=True,  # it is signed, and it chooses the API
+            # An accelerator never moves an open connection. This is the least that is allowed.
+            client_keep_alive=Duration.minutes(1),
+        )
+        listener = balancer.add_listener(
+            "Https",
+            port=443,
+            certificates=[elb.ListenerCertificate.from_certificate_manager(self._certificate)],
+            ssl_policy=elb.SslPolicy.RECOMMENDED_TLS,
+            open=False,
+        )
+        listener.add_targets(
+            "Api",
+            protocol=elb.ApplicationProtocol.HTTPS,
+            targets=[targets.IpTarget(address) for address in self._addresses],
+            health_check=elb.HealthCheck(
+                path="/ping",  # API Gateway answers this itself
+                healthy_http_codes="200,403",
+                interval=Duration.seconds(10),
+                healthy_threshold_count=2,
+            ),
+        )
+        self._add_verdict(scope, listener, lane.health_path)
+        publish(scope, lane.balancer_output, balancer.load_balancer_arn, "For the accelerator")
+
+    def _add_verdict(self, scope: Construct, listener: elb.ApplicationListener, path: str) -> None:
+        """To an accelerator, a balancer is healthy only while every target group is."""
+        verdict = elb.CfnTargetGroup(
+            scope,
+            # Another target needs another id. CloudFormation's update of a group waits for its
+            # target to be healthy, and a passive region's is not.
+            f"Verdict-{self._health.alias_name}",
+            target_type="lambda",
+            targets=[elb.CfnTargetGroup.TargetDescriptionProperty(id=self._health.function_arn)],
+            health_check_enabled=True,
+            health_check_path=path,
+            health_check_interval_seconds=5,
+            health_check_timeout_seconds=4,
+            healthy_threshold_count=2,
+            unhealthy_threshold_count=2,
+        )
+        verdict.node.add_dependency(self._permission)
+        # A group is checked only if a rule uses it. Callers must not: it has no rate limit.
+        rule = elb.CfnListenerRule
+        nobody = rule.SourceIpConfigProperty(values=[_NOBODY])
+        rule(
+            scope,
+            "VerdictRule",
+            listener_arn=listener.listener_arn,
+            priority=1,
+            conditions=[rule.RuleConditionProperty(field="source-ip", source_ip_config=nobody)],
+            actions=[rule.ActionProperty(type="forward", target_group_arn=verdict.ref)],
+        )
+
+
+class AddressLookup(Provider):
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(
+            scope, id, module="addresses", description="Finds an endpoint's addresses in a deploy"
+        )
+        self.function.add_to_role_policy(
+            iam.PolicyStatement(actions=["ec2:DescribeNetworkInterfaces"], resources=["*"])
+        )
+
+    def of(self, endpoint: ec2.InterfaceVpcEndpoint, count: int) -> list[str]:
+        interfaces = Fn.join(",", endpoint.vpc_endpoint_network_interface_ids)
+        found = self.add_resource("Found", "SunwardAddresses", {"Interfaces": interfaces})
+        return [found.get_att_string(f"Address{number}") for number in range(count)]

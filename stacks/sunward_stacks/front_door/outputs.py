@@ -1,0 +1,14 @@
+"""Passing values between stacks in different regions, with no lookup and no export."""
+
+from aws_cdk import CfnOutput, Fn
+from constructs import Construct
+
+from sunward.config import Config
+
+
+def publish(scope: Construct, name: str, value: str, description: str) -> None:
+    CfnOutput(scope, name, value=value, description=description).override_logical_id(name)
+
+
+def from_region(config: Config, region: str, name: str) -> str:
+    return Fn.get_stack_output(config.region_stack_name(region), name, region)

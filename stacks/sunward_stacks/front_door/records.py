@@ -1,0 +1,120 @@
+"""Route 53: records that choose among the regions, and the health checks that they follow."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from aws_cdk import aws_route53 as route53
+from constructs import Construct
+
+from sunward.config import Config
+from sunward.config.schema import CONTINENT_CODES, DomainConfig
+from sunward_stacks.api import STAGE
+from sunward_stacks.front_door.lanes import OWNER, Lane, lanes
+from sunward_stacks.front_door.outputs import from_region
+from sunward_stacks.front_door.recovery import routing_control_arn
+
+DnsRecord = route53.CfnRecordSetGroup.RecordSetProperty
+
+_Check = route53.CfnHealthCheck.HealthCheckConfigProperty
+_Location = route53.CfnRecordSetGroup.GeoLocationProperty
+
+_CHECKED_FROM = ["us-west-2", "eu-west-1", "ap-southeast-1"]
+"""The fewest that are allowed: every check is a billed request."""
+
+
+def alias(name: str, target: str, zone: str, follow: bool = False, **policy: Any) -> DnsRecord:
+    to = route53.CfnRecordSetGroup.AliasTargetProperty(
+        dns_name=target, hosted_zone_id=zone, evaluate_target_health=follow
+    )
+    return DnsRecord(name=name, type="A", alias_target=to, **policy)
+
+
+def route53_records(scope: Construct, config: Config, domain: DomainConfig) -> Iterator[DnsRecord]:
+    for lane in lanes(config):
+        checks = {region: _health_check(scope, config, lane, region) for region in config.regions}
+        # Only the owner is healthy in its lane. With none healthy, the nearest region forwards.
+        policy = "latency" if lane == OWNER else config.routing.route53.policy
+        for access in lane.accesses:
+            yield from _Name(config, domain, access, checks).records(policy)
+
+
+def _health_check(scope: Construct, config: Config, lane: Lane, region: str) -> str:
+    if lane == OWNER and config.routing.route53.recovery_controller:
+        # A check's type cannot change, so this kind has an id of its own.
+        id = f"Control-{region}"
+        check = _Check(
+            type="RECOVERY_CONTROL", routing_control_arn=routing_control_arn(config, region)
+        )
+    else:
+        id = f"{lane.id}-{region}"
+        check = _Check(
+            type="HTTPS",
+            # Not a shared name, which could lead to another region.
+            fully_qualified_domain_name=from_region(config, region, "ApiHost"),
+            resource_path=f"/{STAGE}{lane.health_path}",
+            port=443,
+            enable_sni=True,
+            request_interval=10,
+            failure_threshold=2,
+            regions=_CHECKED_FROM,
+        )
+    name = route53.CfnHealthCheck.HealthCheckTagProperty(key="Name", value=f"{config.name} {id}")
+    return route53.CfnHealthCheck(
+        scope, id, health_check_config=check, health_check_tags=[name]
+    ).attr_health_check_id
+
+
+class _Name:
+    def __init__(
+        self, config: Config, domain: DomainConfig, access: str, checks: dict[str, str]
+    ) -> None:
+        self._config = config
+        self._zone = domain.hosted_zone_id
+        self._name = domain.names[access]
+        self._output = f"{access.title()}Target"
+        self._checks = checks
+
+    def records(self, policy: str) -> list[DnsRecord]:
+        regions, name = self._config.regions, self._name
+        match policy:
+            case "weighted":
+                weights = self._config.routing.route53.weights
+                return [self._to(each, name, each, weight=weights[each]) for each in regions]
+            case "failover":
+                ranks = zip(regions, ("PRIMARY", "SECONDARY"), strict=True)
+                return [self._to(each, name, rank, failover=rank) for each, rank in ranks]
+            case "geolocation":
+                return self._by_location()
+        return self._by_latency(name)
+
+    def _by_latency(self, name: str) -> list[DnsRecord]:
+        return [self._to(each, name, each, region=each) for each in self._config.regions]
+
+    def _by_location(self) -> list[DnsRecord]:
+        """The default also serves places whose region is down, so it is no single region."""
+        nearest = f"nearest.{self._name}"
+        default = {"set_identifier": "default", "geo_location": _Location(country_code="*")}
+        return [
+            *self._by_latency(nearest),
+            alias(self._name, nearest, self._zone, True, **default),
+            *(
+                self._to(region, self._name, place, geo_location=_location(place))
+                for place, region in self._config.routing.route53.locations.items()
+            ),
+        ]
+
+    def _to(self, to: str, name: str, id: str, **policy: Any) -> DnsRecord:
+        return alias(
+            name,
+            from_region(self._config, to, self._output),
+            from_region(self._config, to, f"{self._output}Zone"),
+            set_identifier=id,
+            health_check_id=self._checks[to],
+            **policy,
+        )
+
+
+def _location(place: str) -> route53.CfnRecordSetGroup.GeoLocationProperty:
+    if place in CONTINENT_CODES:
+        return _Location(continent_code=CONTINENT_CODES[place])
+    return _Location(country_code=place)

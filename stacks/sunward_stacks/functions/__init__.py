@@ -1,0 +1,10 @@
+"""Lambda functions, and the layer that they run on."""
+
+from sunward_stacks.functions.function import (
+    LOG_RETENTION,
+    hash_versions_exactly,
+    live,
+    python_function,
+    republish_when_changed,
+)
+from sunward_stacks.functions.runtime import Runtime

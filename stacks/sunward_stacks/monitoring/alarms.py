@@ -1,0 +1,111 @@
+"""Each table's alarms, and the one topic that a region's alarms notify."""
+
+from aws_cdk import Duration, NestedStack, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_cloudwatch_actions as actions
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_sns as sns
+from constructs import Construct
+
+from sunward.config import Config
+from sunward.config.schema import Capacity
+from sunward.core import Limit, remedy
+from sunward.runtime import NAMESPACE
+
+_METRICS: dict[Limit, str] = {
+    "key-range": "KeyRangeThroughputThrottleEvents",
+    "provisioned": "ProvisionedThroughputThrottleEvents",
+    "on-demand-maximum": "MaxOnDemandThroughputThrottleEvents",
+    "account-quota": "AccountLimitThrottleEvents",
+}
+
+
+class TableAlarms(NestedStack):
+    """Nested, because a stack holds 500 resources and a config can need over 2,000 alarms."""
+
+    def __init__(self, scope: Construct, config: Config, name: str) -> None:
+        self._table = config.physical_name(name)
+        super().__init__(
+            scope, f"Alarms-{name}", description=f"Sunward: the alarms of {self._table}"
+        )
+        table = config.tables[name]
+        for access in ("read", "write"):
+            self._add_throttling(access, table.capacity, index=None)
+            for index in table.indexes:
+                self._add_throttling(access, table.index_capacity(index), index)
+        if name in config.stream_stamped_tables(self.region):
+            self._add_unstamped(config.name, name)
+
+    def _add_throttling(self, access: str, capacity: Capacity, index: str | None) -> None:
+        """Each watched metric is billed, so this watches the total, and names those by cause."""
+        kind = access.capitalize()
+        subject = f"Index {index} of table {self._table}" if index else f"Table {self._table}"
+        remedies = [
+            f"- {kind}{_METRICS[limit]}: {remedy(limit, access, in_index=bool(index))}"
+            for limit in _possible_limits(access, capacity)
+        ]
+        cloudwatch.Metric(
+            namespace="AWS/DynamoDB",
+            metric_name=f"{kind}ThrottleEvents",
+            dimensions_map={"TableName": self._table}
+            | ({"GlobalSecondaryIndexName": index} if index else {}),
+            statistic="Sum",
+            period=Duration.minutes(1),
+        ).create_alarm(
+            self,
+            f"{kind}s-{index}" if index else f"{kind}s",
+            alarm_description="\n".join(
+                [f"{subject} is throttling {access}s. See which of its metrics rose:", *remedies]
+            ),
+            threshold=1,
+            # Retries ride out a burst, and autoscaling needs a few minutes.
+            datapoints_to_alarm=3,
+            evaluation_periods=5,
+            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        )
+
+    def _add_unstamped(self, service: str, name: str) -> None:
+        cloudwatch.Metric(
+            namespace=NAMESPACE,
+            metric_name="UnstampedItems",
+            dimensions_map={"service": service, "table": self._table},
+            statistic="Sum",
+        ).create_alarm(
+            self,
+            "Unstamped",
+            alarm_description=(
+                f"Items written to {self._table} around Sunward could not be stamped, so its "
+                f"sharded indexes lack them. Run `sunward backfill {name}`, even if this alarm "
+                "has cleared. The invalidator's log gives the cause."
+            ),
+            threshold=1,
+            evaluation_periods=1,
+            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        )
+
+
+def _possible_limits(access: str, capacity: Capacity) -> list[Limit]:
+    if capacity.mode == "provisioned":
+        return ["key-range", "provisioned"]
+    if getattr(capacity, f"max_{access}s"):
+        return ["key-range", "on-demand-maximum", "account-quota"]
+    return ["key-range", "account-quota"]
+
+
+def alarm_topic(scope: Construct) -> sns.Topic:
+    """For every alarm that the scope has so far."""
+    # Unencrypted: CloudWatch cannot use the key that AWS manages, and alarms hold no data.
+    topic = sns.Topic(scope, "AlarmTopic", enforce_ssl=True)
+    topic.add_to_resource_policy(
+        iam.PolicyStatement(
+            principals=[iam.ServicePrincipal("cloudwatch.amazonaws.com")],
+            actions=["sns:Publish"],
+            resources=[topic.topic_arn],
+            conditions={"StringEquals": {"aws:SourceAccount": Stack.of(scope).account}},
+        )
+    )
+    notify = actions.SnsAction(topic)
+    for child in scope.node.find_all():
+        if isinstance(child, cloudwatch.Alarm):
+            child.add_alarm_action(notify)
+    return topic

@@ -1,0 +1,92 @@
+"""One dashboard, with a column for each region."""
+
+import json
+from typing import Any
+
+from aws_cdk import aws_cloudwatch as cloudwatch
+from constructs import Construct
+
+from sunward.config import Config
+from sunward.runtime import NAMESPACE
+
+_GRID_WIDTH = 24
+_MOST_COLUMNS = 4
+_MOST_LAG_LINES = 40
+
+Line = list[Any]
+"""One of a widget's `metrics`."""
+
+
+def dashboard(scope: Construct, config: Config) -> None:
+    columns = [_graphs(config, region) for region in config.regions]
+    widgets = [
+        {
+            "type": "metric",
+            "width": _GRID_WIDTH // min(len(columns), _MOST_COLUMNS),
+            "height": 5,
+            "properties": {
+                "title": f"{title}: {region}",
+                "region": region,
+                "period": 60,
+                "metrics": graphs[title],
+            },
+        }
+        for title in columns[0]
+        for region, graphs in zip(config.regions, columns, strict=True)
+    ]
+    cloudwatch.CfnDashboard(
+        scope,
+        "Dashboard",
+        dashboard_name=f"{config.name}-sunward",
+        dashboard_body=json.dumps({"widgets": widgets}),
+    )
+
+
+def _graphs(config: Config, region: str) -> dict[str, list[Line]]:
+    def search(metric: str, dimensions: str = "", statistic: str = "Sum") -> str:
+        """Indexes and reasons are many, and most never have a metric."""
+        schema = ",".join([NAMESPACE, "service", *dimensions.split()])
+        terms = f'service="{config.name}" MetricName="{metric}"'
+        return f"SEARCH('{{{schema}}} {terms}', '{statistic}', 60)"
+
+    def total(metric: str, dimensions: str) -> str:
+        return f"SUM({search(metric, dimensions)})"
+
+    graphs = {
+        "Requests": [
+            _line(search("Requests", "table")),
+            _line(total("Failures", "table"), label="5xx"),
+        ],
+        "Latency (ms)": [
+            _line(search("Latency", "table", rank), label=rank) for rank in ("p50", "p99")
+        ],
+        "Cache hit ratio (%)": [
+            _line(total("CacheHits", "table"), id="hits", visible=False),
+            _line(total("CacheMisses", "table"), id="misses", visible=False),
+            _line("100 * hits / (hits + misses)", label="hits"),
+        ],
+        "Throttles by index and reason": [_line(search("Throttles", "table index reason"))],
+        "Forwards": [
+            _line(search("Forwards", "to")),
+            _line(total("ForwardFailures", "to"), label="failed"),
+        ],
+        "Scopes owned": [_line(search("OwnedScopes", statistic="Maximum"))],
+        "Invalidator lag (ms)": [_line(search("InvalidatorLag", statistic="Maximum"))],
+    }
+    if len(config.regions) > 1:
+        graphs["Replication lag (ms)"] = _replication_lag(config, region)
+    return graphs
+
+
+def _line(expression: str, **options: object) -> Line:
+    return [{"expression": expression, **options}]
+
+
+def _replication_lag(config: Config, region: str) -> list[Line]:
+    lag = ("AWS/DynamoDB", "ReplicationLatency")
+    return [
+        [*lag, "TableName", config.physical_name(name), "ReceivingRegion", to, {"stat": "Maximum"}]
+        for name in config.tables
+        for to in config.regions
+        if to != region
+    ][:_MOST_LAG_LINES]

@@ -1,0 +1,48 @@
+"""Refuses an app that ignores `-c config=FILE`, which would deploy or destroy the wrong stacks."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+import jsii
+from constructs import Construct, IValidation
+
+from sunward.config import Config, ConfigError, load
+
+_ID = "SunwardNamedConfig"
+
+
+def require_named_config(scope: Construct, config: Config) -> None:
+    """Synthesis then fails unless the file is this config, or another that the app deploys."""
+    named, app = scope.node.try_get_context("config"), cast(Construct, scope.node.root)
+    if isinstance(named, str) and _is_for_sunward(Path(named)):
+        check = app.node.try_find_child(_ID) or _NamedConfig(app, named)
+        assert isinstance(check, _NamedConfig)
+        check.deployed.append(config)
+
+
+def _is_for_sunward(path: Path) -> bool:
+    """An app may have a use of its own for that context key."""
+    try:
+        return bool(re.search(rb"(?i)partition[-_]key\s*=", path.read_bytes()))
+    except OSError:
+        return path.suffix.lower() == ".toml"
+
+
+@jsii.implements(IValidation)
+class _NamedConfig(Construct):
+    def __init__(self, app: Construct, path: str) -> None:
+        super().__init__(app, _ID)
+        self._path = path
+        self.deployed: list[Config] = []
+        self.node.add_validation(self)
+
+    def validate(self) -> list[str]:
+        with suppress(ConfigError):
+            if load(self._path) in self.deployed:
+                return []
+        return [
+            f"The app ignores -c config={self._path}, and has loaded another file. Have it call "
+            'load(app.node.try_get_context("config") or "sunward.toml")'
+        ]

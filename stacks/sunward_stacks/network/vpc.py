@@ -1,0 +1,111 @@
+"""A region's VPC: the user's own, or one with no more ways in and out than the config needs."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from aws_cdk import Stack
+from aws_cdk import aws_ec2 as ec2
+from constructs import Construct
+
+from sunward.config import Config
+from sunward.config.schema import DEFAULT_ZONES
+
+_MOST_ZONES = 6
+_KINDS = ec2.SubnetType
+
+
+class Placement(NamedTuple):
+    """Where in a VPC a function runs."""
+
+    vpc: ec2.IVpc
+    subnets: ec2.SubnetSelection
+    security_group: ec2.ISecurityGroup
+
+
+class Network(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        config: Config,
+        vpc: ec2.IVpc | None = None,
+        subnets: ec2.SubnetSelection | None = None,
+    ) -> None:
+        super().__init__(scope, id)
+        if vpc:
+            self.vpc = vpc
+            chosen = subnets or ec2.SubnetSelection(subnet_type=_KINDS.PRIVATE_WITH_EGRESS)
+            self.inner_subnets = _one_in_each_zone(vpc, chosen)
+        else:
+            self.vpc = self._add_vpc(config)
+            chosen = ec2.SubnetSelection(subnet_group_name="Functions")
+            self.inner_subnets = self.vpc.select_subnets(subnet_group_name="Cache").subnets
+        self._function_subnets = chosen
+
+    @cached_property
+    def functions(self) -> Placement:
+        group = ec2.SecurityGroup(
+            self,
+            "Functions",
+            vpc=self.vpc,
+            description="Sunward functions",
+            allow_all_outbound=False,
+        )
+        # Naming DynamoDB's prefix list would take a lookup, and API Gateway has none.
+        group.add_egress_rule(ec2.Peer.any_ipv4(), ec2.Port.HTTPS, "AWS APIs")
+        return Placement(self.vpc, self._function_subnets, group)
+
+    def _add_vpc(self, config: Config) -> ec2.Vpc:
+        region = Stack.of(self).region
+        zones = config.network.zones.get(region)
+        vpc = ec2.Vpc(
+            self,
+            "Vpc",
+            availability_zones=zones,
+            max_azs=None if zones else DEFAULT_ZONES,
+            # Without room kept for every zone, adding one would renumber and replace subnets.
+            reserved_azs=_MOST_ZONES - config.network.zone_count(region),
+            subnet_configuration=_subnet_groups(config, has_nat=config.nat_gateways(region) > 0),
+            nat_gateways=config.nat_gateways(region),
+            # Nothing joins the default group, and emptying it would take one more function.
+            restrict_default_security_group=False,
+        )
+        groups = ["Functions", "Cache"] if config.cache.engine == "dax" else ["Functions"]
+        vpc.add_gateway_endpoint(
+            "DynamoDb",
+            service=ec2.GatewayVpcEndpointAwsService.DYNAMODB,
+            subnets=[ec2.SubnetSelection(subnet_group_name=group) for group in groups],
+        )
+        return vpc
+
+
+def _one_in_each_zone(vpc: ec2.IVpc, selection: ec2.SubnetSelection) -> list[ec2.ISubnet]:
+    subnets = vpc.select_subnets(
+        availability_zones=selection.availability_zones,
+        subnet_filters=selection.subnet_filters,
+        subnet_group_name=selection.subnet_group_name,
+        subnets=selection.subnets,
+        subnet_type=selection.subnet_type,
+    ).subnets
+    by_zone = {subnet.availability_zone: subnet for subnet in reversed(subnets)}
+    if len(by_zone) < DEFAULT_ZONES:
+        raise ValueError("Sunward's subnets are in fewer than two zones: choose more")
+    return list(by_zone.values())[::-1]
+
+
+def _subnet_groups(config: Config, has_nat: bool) -> list[ec2.SubnetConfiguration]:
+    """Address ranges are dealt in this order, so add any new group at the end."""
+    functions = _KINDS.PRIVATE_WITH_EGRESS if has_nat else _KINDS.PRIVATE_ISOLATED
+    return [
+        ec2.SubnetConfiguration(name="Cache", subnet_type=_KINDS.PRIVATE_ISOLATED, cidr_mask=22),
+        ec2.SubnetConfiguration(name="Functions", subnet_type=functions, cidr_mask=22),
+        ec2.SubnetConfiguration(
+            name="Public",
+            subnet_type=_KINDS.PUBLIC,
+            cidr_mask=22,
+            map_public_ip_on_launch=False,
+            # These bring the internet gateway, which an accelerator needs though nothing uses it.
+            reserved=not has_nat and config.routing.front_door != "global-accelerator",
+        ),
+    ]

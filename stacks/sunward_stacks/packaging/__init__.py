@@ -1,0 +1,4 @@
+"""Building the layer and the functions' code, without Docker."""
+
+from sunward_stacks.packaging.assets import handlers_code, layer_code, warn_if_uncompiled
+from sunward_stacks.packaging.target import ARCHITECTURE, RUNTIME

@@ -1,0 +1,101 @@
+"""The layer and the handlers as CDK assets."""
+
+import hashlib
+import importlib.util
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import jsii
+from aws_cdk import Annotations, BundlingOptions, BundlingOutput, DockerImage, ILocalBundling
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from sunward.runtime import FILE_NAME
+from sunward_stacks.packaging import dependencies, target
+from sunward_stacks.packaging.target import compile_tree, find_compiler
+
+Files = Mapping[Path, bytes]
+
+
+def layer_code(settings: bytes, *, dax: bool) -> lambda_.Code:
+    files = _package_files("sunward", omit="config") | {Path("sunward", FILE_NAME): settings}
+    package_sets = [dependencies.BASE, dependencies.DAX] if dax else [dependencies.BASE]
+
+    def build(output: Path) -> None:
+        _write(files, output / "python", deployed_at=dependencies.LAYER_PATH)
+        for packages in package_sets:
+            installed = dependencies.installed(target.LAMBDA, packages)
+            shutil.copytree(installed, output / "python", dirs_exist_ok=True)
+
+    return _asset(files, build, package_sets)
+
+
+def handlers_code() -> lambda_.Code:
+    files = _package_files("sunward_lambdas")
+    return _asset(files, lambda output: _write(files, output, deployed_at="/var/task"))
+
+
+def warn_if_uncompiled(scope: Construct) -> None:
+    python = target.LAMBDA.python
+    if not find_compiler(python):
+        Annotations.of(scope).add_warning_v2(
+            "sunward:no-bytecode",
+            f"python{python} is not on the path, so the functions ship without bytecode. They "
+            f"work, but each cold start is slower. Install Python {python} and deploy again.",
+        )
+
+
+def _package_files(package: str, *, omit: str | None = None) -> dict[Path, bytes]:
+    """From wherever the package is installed, which need not be a checkout."""
+    spec = importlib.util.find_spec(package)
+    assert spec is not None
+    assert spec.origin is not None
+    root = Path(spec.origin).parent
+    return {
+        package / path.relative_to(root): path.read_bytes()
+        for path in root.rglob("*")
+        if path.is_file()
+        and path.parent.name != "__pycache__"
+        and not path.name.startswith(".")
+        and path.relative_to(root).parts[0] != omit
+    }
+
+
+def _write(files: Files, folder: Path, *, deployed_at: str) -> None:
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    compile_tree(folder, target.LAMBDA.python, deployed_at=deployed_at)
+
+
+def _asset(
+    files: Files,
+    build: Callable[[Path], None],
+    package_sets: Sequence[dependencies.Packages] = (dependencies.BASE,),
+) -> lambda_.Code:
+    """Hashed by its inputs, so that the CDK builds and uploads it only when they change."""
+    digest = hashlib.sha256()
+    for packages in package_sets:
+        digest.update(dependencies.fingerprint(target.LAMBDA, packages).encode())
+    for path, content in sorted(files.items()):
+        digest.update(f"{path.as_posix()}:{len(content)}:".encode() + content)
+    return lambda_.Code.from_asset(
+        str(Path(__file__).parent),  # the CDK wants a source folder, but reads nothing from it
+        asset_hash=digest.hexdigest(),
+        bundling=BundlingOptions(
+            local=_LocalBuild(build),
+            image=DockerImage.from_registry("unused"),
+            output_type=BundlingOutput.NOT_ARCHIVED,
+        ),
+    )
+
+
+@jsii.implements(ILocalBundling)
+class _LocalBuild:
+    def __init__(self, build: Callable[[Path], None]) -> None:
+        self._build = build
+
+    def try_bundle(self, output_dir: str, *_: object, **__: object) -> bool:
+        self._build(Path(output_dir))
+        return True

@@ -1,0 +1,52 @@
+"""The Python and the machine that the code is built for, and compiling its bytecode.
+
+Lambda's code is read-only, so without bytecode it would compile at every cold start.
+"""
+
+import functools
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from aws_cdk import aws_lambda as lambda_
+
+_PRINT_VERSION = "import sys; print(sys.implementation.cache_tag, sys.version_info.releaselevel)"
+
+
+class BuildTarget(NamedTuple):
+    python: str
+    platforms: tuple[str, ...]
+    """Wheel platform tags. With none, pip chooses wheels for this machine."""
+
+
+RUNTIME = lambda_.Runtime.PYTHON_3_14
+ARCHITECTURE = lambda_.Architecture.ARM_64
+
+# The runtime has glibc 2.34, and pip does not infer older tags from a newer one.
+LAMBDA = BuildTarget(
+    python=RUNTIME.name.removeprefix("python"),
+    platforms=tuple(f"manylinux_2_{glibc}_aarch64" for glibc in range(34, 16, -1)),
+)
+
+
+@functools.cache
+def find_compiler(python: str) -> str | None:
+    """Bytecode suits one minor version of Python, and only that version can write it."""
+    wanted = [f"cpython-{python.replace('.', '')}", "final"]
+    for candidate in filter(None, (sys.executable, shutil.which(f"python{python}"))):
+        # A version manager's shim can be on the path and yet not run.
+        probe = subprocess.run([candidate, "-c", _PRINT_VERSION], capture_output=True, text=True)
+        if probe.stdout.split() == wanted:
+            return candidate
+    return None
+
+
+def compile_tree(folder: Path, python: str, *, deployed_at: str) -> None:
+    """Does nothing on a machine that lacks that Python: the code still runs, but starts slower."""
+    if compiler := find_compiler(python):
+        # By default bytecode is tied to its source's timestamp, which the CDK's zip resets.
+        untimed = ["--invalidation-mode", "unchecked-hash"]
+        paths = ["-s", str(folder), "-p", deployed_at, str(folder)]
+        subprocess.run([compiler, "-I", "-m", "compileall", "-q", *untimed, *paths], check=True)

@@ -1,0 +1,284 @@
+"""Everything that Sunward runs in one region.
+
+Construct ids become CloudFormation's logical ids: renaming or moving one replaces its resources.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from aws_cdk import Annotations, Environment, RemovalPolicy, Stack, Stage, Token
+from aws_cdk import aws_apigateway as apigateway
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from sunward.config import Config
+from sunward.config.schema import API_URL_OUTPUT, DomainConfig
+from sunward_stacks.api import (
+    AccountLoggingRole,
+    ControlFunction,
+    Enrolment,
+    Gateway,
+    Server,
+    SignInFunction,
+    admin_function,
+    api_function,
+    data_access,
+    health_function,
+)
+from sunward_stacks.cache import DaxCache, InvalidatorFunction, ValkeyCache
+from sunward_stacks.data import DataStack, Replica
+from sunward_stacks.front_door import (
+    Balancers,
+    Domains,
+    FrontDoorStack,
+    RecoveryAccess,
+    RecoveryStack,
+    private_policy,
+    publish,
+)
+from sunward_stacks.functions import Runtime, hash_versions_exactly, live
+from sunward_stacks.monitoring import TableAlarms, alarm_topic
+from sunward_stacks.named_config import require_named_config
+from sunward_stacks.network import Network
+from sunward_stacks.packaging import ARCHITECTURE, RUNTIME
+
+_LONGEST_ARN = 220
+
+
+class Region(Construct):
+    """The cache, functions and API of its stack's region.
+
+    The first one in an app also adds the stacks that the regions share: the tables' and the
+    front door's. Without `vpc`, it makes one if anything needs it.
+    """
+
+    RUNTIME = RUNTIME
+    ARCHITECTURE = ARCHITECTURE
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        config: Config,
+        vpc: ec2.IVpc | None = None,
+        subnets: ec2.SubnetSelection | None = None,
+    ) -> None:
+        super().__init__(scope, id)
+        self._config = config
+        self._stack = Stack.of(self)
+        self._given_vpc, self._given_subnets = vpc, subnets
+        self._check_stack()
+        # The CDK splits a policy that would outgrow IAM's limit, but guesses at shorter ARNs.
+        self.node.set_context("@aws-cdk/aws-iam.arnSizeEstimate", _LONGEST_ARN)
+        hash_versions_exactly(self)
+        require_named_config(self, config)
+        data = self._shared(config.data_stack_name, DataStack)
+        self._stack.add_stack_dependency(data, "It serves those tables")
+        self._log_removal = RemovalPolicy.DESTROY if config.sandbox else RemovalPolicy.RETAIN
+        self._runtime = Runtime(self, "Runtime", config=config, log_removal=self._log_removal)
+        self._cache = self._add_cache()
+        self._functions = self._add_functions()
+        self._servers = {name: live(function) for name, function in self._functions.items()}
+        for name in config.tables:
+            TableAlarms(self, config, name)
+        self._add_api()
+        self.alarm_topic = alarm_topic(self)
+        publish(self, "AlarmTopicArn", self.alarm_topic.topic_arn, "Subscribe to hear of alarms")
+
+    @property
+    def vpc(self) -> ec2.IVpc | None:
+        """Where a function must run to reach the cache. None if there is no cache."""
+        return self._network.vpc if self._cache else None
+
+    @property
+    def subnets(self) -> ec2.SubnetSelection | None:
+        return self._network.functions.subnets if self._cache else None
+
+    def connect(self, function: lambda_.Function) -> None:
+        """Let `sunward.client()` work in a function: layer, settings, permissions and network."""
+        if Stack.of(function) is not self._stack:
+            raise ValueError(
+                f"{function.node.path} is in another stack, whose import of the layer would block "
+                f"every change to it: move the function to {self._stack.stack_name}"
+            )
+        if self._cache and not function.is_bound_to_vpc:
+            raise ValueError(
+                f"{function.node.path} could not reach the cache: "
+                "give it vpc=region.vpc and vpc_subnets=region.subnets"
+            )
+        self._runtime.equip(function)
+        # The client passes a SELECT through. The API has no such route.
+        for statement in data_access(self, self._config, partiql=True):
+            function.add_to_role_policy(statement)
+        if self._cache:
+            self._cache.connect(function)
+            function.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
+
+    def _check_stack(self) -> None:
+        config, region = self._config, self._stack.region
+        if region not in config.regions:
+            raise ValueError(
+                f"{self._stack.stack_name} is not in a region of the config: "
+                f"give it env=Environment(region=…), with one of {', '.join(config.regions)}"
+            )
+        if self._stack.stack_name != config.region_stack_name(region):
+            pattern = self._stack.stack_name.replace(region, "{region}")
+            raise ValueError(
+                f"Commands would look for the API in the stack {config.region_stack_name(region)}: "
+                f'set region_stack = "{pattern}" in the config'
+            )
+        if self._given_subnets and not self._given_vpc:
+            raise ValueError("subnets means nothing without vpc: give both")
+
+    def _shared(self, name: str, make: Callable[[Construct, Config, str | None], Stack]) -> Stack:
+        """The first region to need it makes it, in its own stack's account."""
+        app, account = Stage.of(self), _pinned_account(self._stack)
+        assert app
+        found = app.node.try_find_child(name)
+        shared = Stack.of(found) if found else make(app, self._config, account)
+        own, theirs = self._stack.stack_name, _pinned_account(shared)
+        if account and theirs and account != theirs:
+            raise ValueError(
+                f"{own} is in the account {account}, and {name} is in {theirs}: "
+                "give the stack of every region the same account"
+            )
+        if account != theirs:
+            Annotations.of(self).add_warning_v2(
+                "sunward:unpinned-account",
+                f"{name if account else own} names no account, so it goes wherever the "
+                f"credentials lead, and not always to {account or theirs}. "
+                "Give the stack of every region that account.",
+            )
+        return shared
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(
+            self, "Network", config=self._config, vpc=self._given_vpc, subnets=self._given_subnets
+        )
+
+    def _add_cache(self) -> ValkeyCache | DaxCache | None:
+        config = self._config
+        if config.cache.engine == "dax":
+            replicas = [Replica(self, config.physical_name(name)) for name in config.tables]
+            return DaxCache(
+                self,
+                "Dax",
+                name=config.name,
+                config=config.cache,
+                network=self._network,
+                replicas=replicas,
+            )
+        if config.cache.engine == "valkey":
+            return ValkeyCache(
+                self, "Cache", name=config.name, config=config.cache, network=self._network
+            )
+        return None
+
+    def _add_functions(self) -> dict[Server, lambda_.Function]:
+        config, runtime, cache = self._config, self._runtime, self._cache
+        placement = self._network.functions if cache else None
+        api = api_function(self, runtime, config, placement)
+        if cache:
+            cache.connect(api)
+        # Only Valkey can be invalidated or flushed, so only it takes these two into the VPC.
+        valkey = cache if isinstance(cache, ValkeyCache) else None
+        near_valkey = placement if valkey else None
+        admin = admin_function(self, runtime, config, near_valkey)
+        if isinstance(cache, DaxCache):
+            cache.announce_to(admin)
+        if valkey:
+            valkey.connect(admin)
+        if config.followed_tables(self._stack.region):
+            invalidator = InvalidatorFunction(
+                self, "Invalidator", runtime=runtime, config=config, placement=near_valkey
+            )
+            if valkey:
+                valkey.connect(invalidator.function)
+        servers: dict[Server, lambda_.Function] = {
+            "api": api,
+            "admin": admin,
+            "control": ControlFunction(self, "Control", runtime=runtime, config=config).function,
+            "health": health_function(self, runtime, config),
+        }
+        if config.routing.write_mode == "your-region":
+            servers["sign_in"] = SignInFunction(
+                self, "SignIn", runtime=runtime, config=config
+            ).function
+        return servers
+
+    def _add_api(self) -> None:
+        config = self._config
+        gateway = Gateway(
+            self,
+            "Gateway",
+            name=config.name,
+            limits=config.api,
+            servers=self._servers,
+            log_removal=self._log_removal,
+        )
+        self.api: apigateway.RestApi = gateway.api
+        self._logging = AccountLoggingRole(gateway, "LoggingRole", api=self.api)
+        Enrolment(self, "Enrolment", control=self._servers["control"].version, api=self.api)
+        publish(self, API_URL_OUTPUT, self.api.url, "This region's API")
+        if domain := config.routing.domain:
+            if config.routing.front_door == "route53":
+                self._face_route53(domain)
+            else:
+                self._face_accelerator(domain)
+            front = self._shared(config.front_door_stack_name, FrontDoorStack)
+            front.add_stack_dependency(self._stack, "It leads there")
+
+    def _face_route53(self, domain: DomainConfig) -> None:
+        config, stack = self._config, self._stack
+        Domains(self, "Domains", domain=domain, api=self.api).publish_targets()
+        host = f"{self.api.rest_api_id}.execute-api.{stack.region}.{stack.url_suffix}"
+        publish(self, "ApiHost", host, "What Route 53 checks")
+        if config.routing.route53.recovery_controller:
+            arc = self._shared(config.recovery_stack_name, RecoveryStack)
+            stack.add_stack_dependency(arc, "It moves those controls")
+            RecoveryAccess(self, "Recovery", config=config, control=self._functions["control"])
+
+    def _face_accelerator(self, domain: DomainConfig) -> None:
+        """Commands and forwards use the regional API, so the private one has no admin routes."""
+        api = Gateway(
+            self,
+            "PrivateGateway",
+            name=f"{self._config.name}-private",
+            limits=self._config.api,
+            servers={k: f for k, f in self._servers.items() if k not in ("admin", "control")},
+            log_removal=self._log_removal,
+            private_policy=private_policy(self._network.vpc),
+        ).api
+        self._logging.precede(api)
+        Balancers(
+            self,
+            "Balancers",
+            config=self._config,
+            network=self._network,
+            api=api,
+            certificate=Domains(self, "Domains", domain=domain, api=api).certificate,
+            health=self._servers["health"],
+        )
+
+
+def _pinned_account(stack: Stack) -> str | None:
+    return None if Token.is_unresolved(stack.account) else stack.account
+
+
+def add_stacks(scope: Construct, config: Config) -> None:
+    """Add a stack for each region, and those that they share, to an app or a stage.
+
+    Unless the stage names an account they name none, so synthesis needs no credentials.
+    """
+    for region in config.regions:
+        stack = Stack(
+            scope,
+            f"{config.name}-{region}",
+            stack_name=config.region_stack_name(region),
+            env=Environment(region=region),
+            description=f"Sunward: the API and cache of {config.name} in {region}",
+        )
+        Region(stack, "Default", config=config)  # the one id that logical ids leave out

@@ -1,0 +1,121 @@
+"""`sunward check --live`, against tables on moto and the real control routes."""
+
+import json
+from contextlib import closing
+
+import boto3
+import pytest
+from click.testing import CliRunner
+
+from sunward.protocol import ApiClient
+from sunward_cli.commands.check.account import Account
+from sunward_cli.main import main
+from sunward_cli.tables import table_definitions
+from sunward_cli.targets import Deployed, NotDeployed
+from tests.layers.config.test_loading import refusal
+from tests.support.configs import config_from
+from tests.support.world import EU, US, YOUR_REGION, World
+
+DEPLOYED = YOUR_REGION.replace("[tables.orders]", f'data_region = "{US}"\n[tables.orders]')
+INDEX = '[tables.users.indexes.{}]\npartition_key = "email"\n'
+ADOPTER = f"""
+name = "adopter"
+regions = ["{US}"]
+[tables.people]
+existing = "shop-users"
+partition_key = "customerId"
+"""
+
+
+@pytest.fixture
+def check(aws, monkeypatch, tmp_path):
+    with closing(World(DEPLOYED, None)) as world:
+        urls = dict(zip((US, EU), world.urls, strict=True))
+        describe = Account.table
+
+        def gateway(self, region, seconds):
+            if self.name != "shop" or region not in urls:
+                raise NotDeployed("")
+            return ApiClient(urls[region], region, None, (1, seconds))
+
+        def table(self, region, name):
+            """Each of moto's regions has a table of its own, which stands for a replica."""
+            found = describe(self, region, name)
+            return found and found | {"Replicas": [{"RegionName": each} for each in urls]}
+
+        monkeypatch.setattr(Deployed, "gateway", gateway)
+        monkeypatch.setattr(Account, "table", table)
+        deploy_data_stack()
+
+        def check(text):
+            (tmp_path / "sunward.toml").write_text(text)
+            result = CliRunner().invoke(
+                main, ["check", "--live", "--config", tmp_path / "sunward.toml"]
+            )
+            return result.exit_code, " ".join(result.output.split())
+
+        yield check
+
+
+def deploy_data_stack():
+    """moto keeps the template, and makes nothing of this type."""
+    resources = {
+        f"Table{number}": {
+            "Type": "AWS::DynamoDB::GlobalTable",
+            "Properties": {"TableName": each["TableName"]},
+            "DeletionPolicy": policy,
+        }
+        for number, (each, policy) in enumerate(
+            zip(table_definitions(config_from(DEPLOYED)), ("Retain", "Delete"), strict=True)
+        )
+    }
+    with pytest.warns(UserWarning, match="GlobalTable"):
+        boto3.client("cloudformation", US).create_stack(
+            StackName="shop-data", TemplateBody=json.dumps({"Resources": resources})
+        )
+
+
+def test_edits_that_can_be_deployed_pass(check):
+    for text in (
+        DEPLOYED,
+        DEPLOYED + INDEX.format("one"),
+        DEPLOYED.replace(f'"{EU}"]', f'"{EU}", "ap-south-1"]'),
+        DEPLOYED.replace("shards = 2", "shards = 4\nwrite_shards = 2"),
+        DEPLOYED.replace('["eu#"]', '["eu#", "uk#"]'),
+        ADOPTER,
+    ):
+        code, said = check(text)
+        assert (code, "Nothing conflicts" in said) == (0, True), said
+
+
+def test_edits_that_aws_would_refuse_or_that_would_lose_data_are_caught(check):
+    without_europe = DEPLOYED.replace(f', "{EU}"]', "]").replace(f'= "{EU}"', f'= "{US}"')
+    for text, finding in (
+        (DEPLOYED + INDEX.format("one") + INDEX.format("two"), "several indexes: one, two"),
+        (DEPLOYED.replace(f'"{EU}"]', f'"{EU}", "ap-south-1", "sa-east-1"]'), "several regions"),
+        (DEPLOYED.replace('"orderId"', '"orderId:number"'), "A key cannot change"),
+        (DEPLOYED.replace("shards = 2", ""), "An index cannot change"),
+        (DEPLOYED.replace("shards = 2", "shards = 1"), "queries would miss items"),
+        (DEPLOYED.replace("shards = 2", "shards = 4"), "write_shards = 2 first"),
+        (without_europe, "eu-west-1 holds europe"),
+        (DEPLOYED.replace(', "eu#expat"', ""), "'eu#expat' would pass from us-east-1 to eu-west-1"),
+        (DEPLOYED.replace('"us#", ', ""), "'us#' would have no home"),
+        (DEPLOYED.replace(f'data_region = "{US}"', f'data_region = "{EU}"'), "cannot move"),
+        (
+            DEPLOYED.replace("tables.users", "tables.people"),
+            "shop-users would leave the stack, and be deleted",
+        ),
+        (DEPLOYED.replace("tables.orders", "tables.sales"), "no API serves them"),
+        (ADOPTER.replace("shop-users", "Users"), "There is no table Users"),
+        (ADOPTER.replace("customerId", "id"), "key is customerId (HASH, S)"),
+        (ADOPTER + INDEX.format("one").replace("users", "people"), "has no index one"),
+    ):
+        code, said = check(text)
+        assert (code, finding in said) == (1, True), said
+
+
+def test_an_existing_table_cannot_be_named_twice_or_be_a_sandboxs_own():
+    twice = ADOPTER + '[tables.again]\nexisting = "shop-users"\npartition_key = "id"'
+    assert 'are both "shop-users"' in refusal(twice)
+    own = ADOPTER.replace("shop-users", "adopter-people")
+    assert "would delete" in refusal("sandbox = true" + own)

@@ -1,0 +1,84 @@
+import re
+from contextlib import closing
+
+import pytest
+from openapi_spec_validator import validate
+
+from sunward_lambdas.http import STATUS
+from sunward_lambdas.rest import pages
+from sunward_stacks.api import OPEN_ROUTES
+from tests.support.configs import ROOT
+from tests.support.local import http
+from tests.support.world import EU, YOUR_REGION, World
+
+SAMPLES = {"partition": "us%23ada", "sort": "1", "operation": "Scan"}
+SCOPES = {"scopes": ["america"]}
+BODIES = {
+    "/dynamodb": {"TableName": "users"},
+    "/dynamodb/{operation}": {"TableName": "users"},
+    "/sign-in": {"table": "users", "key": "us#ada"},
+    "/admin/backfill": {"table": "orders", "segment": 0, "segments": 1, "rate": 100},
+    "/admin/control/begin": {**SCOPES, "to": EU},
+    "/admin/control/cancel": SCOPES,
+    "/admin/control/force": SCOPES,
+}
+NEED_ROUTING_CONTROLS = ("/admin/control/routing-controls", "/admin/control/steer")
+
+
+@pytest.fixture
+def served(aws, cache_url):
+    """A region that has every function."""
+    with closing(World(YOUR_REGION, cache_url)) as world:
+        yield world.us
+
+
+def operations(region):
+    for path, item in region.get("/openapi.json").json["paths"].items():
+        for method in ("put", "patch", "get", "delete", "post"):  # so that the item exists
+            if method in item:
+                yield method.upper(), path, item[method]
+
+
+def test_the_document_is_valid_openapi(served):
+    document = served.get("/openapi.json").json
+    validate(document)
+    assert "/tables/users/items/{partition}" in document["paths"]
+
+
+def test_every_documented_operation_answers_as_documented(served):
+    for method, path, operation in operations(served):
+        body = None if method in ("GET", "DELETE") else BODIES.get(path, {})
+        url = served.server.url + path.format(**SAMPLES)
+        response = http(method, url, body, **{"Sunward-Operation": "Scan"})
+        if path in NEED_ROUTING_CONTROLS:
+            assert response.problem == (409, "not_supported")
+            continue
+        assert response.status < 300, (method, path, response.body)
+        content = operation["responses"][str(response.status)].get("content", [None])
+        assert response.headers.get("Content-Type") in content, (method, path)
+
+
+def test_every_route_of_every_function_is_documented(served):
+    documented = [f"{method} {path.format(**SAMPLES)}" for method, path, _ in operations(served)]
+    for function in (served, served.admin, served.control, served.sign_in):
+        for route in function.door.routes:
+            pattern = re.sub(r"<\w+>", "[^/]+", f"{route.method} {route.rule}")
+            assert any(re.fullmatch(pattern, each) for each in documented), pattern
+
+
+def test_the_routes_documented_as_open_are_those_that_the_gateway_leaves_open(region):
+    unsigned = {
+        method + path for method, path, each in operations(region) if each.get("security") == []
+    }
+    assert unsigned == {route for route in OPEN_ROUTES if not route.startswith("HEAD")}
+
+
+def test_every_query_parameter_is_documented(region):
+    listed = region.get("/openapi.json").json["paths"]["/tables/orders/items"]["get"]["parameters"]
+    assert {each["name"] for each in listed if each["in"] == "query"} == set(pages.PARAMETERS)
+
+
+def test_the_manual_gives_every_error_code_its_status():
+    rows = re.findall(r"^\| (\d{3}) \| (.*)", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    listed = {(code, int(status)) for status, row in rows for code in re.findall(r"`(\w+)`", row)}
+    assert set(STATUS.items()) - listed == set()

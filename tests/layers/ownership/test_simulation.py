@@ -1,0 +1,41 @@
+import logging
+from collections import Counter
+
+import pytest
+
+from sunward.ownership.handover.probe import Evidence
+from tests.layers.ownership.simulation import NoEvidence, Simulation, TwoWriters
+
+
+def play(seeds, forcing):
+    seen = Counter()
+    for seed in seeds:
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            monkeypatch.setattr(logging.getLogger("sunward"), "disabled", True)
+            seen += Simulation(seed, monkeypatch, forcing=forcing).play()
+    return seen
+
+
+def test_two_regions_never_write_at_once_in_a_planned_handover():
+    seen = play(range(1000), forcing=False)
+    assert seen["moved"] > 500
+    for hazard in ("AlreadyDraining", "RowChanged", "HandingOverException", "InternalServerError"):
+        assert seen[hazard] > 100
+    assert min(seen["SuccessorNotReady"], seen["abandoned"]) > 50
+
+
+def test_every_region_agrees_after_forced_handovers():
+    assert play(range(1000, 1300), forcing=True)["forcing"] > 300
+
+
+@pytest.mark.parametrize("seconds", [0, 2])
+def test_it_fails_without_the_whole_drain_wait(monkeypatch, seconds):
+    monkeypatch.setattr("sunward.ownership.handover.steps.DRAIN_SECONDS", seconds)
+    with pytest.raises(TwoWriters):
+        play(range(1000), forcing=False)
+
+
+def test_it_fails_without_the_probe(monkeypatch):
+    monkeypatch.setattr("sunward.ownership.handover.probe.Probe.run", lambda *_: Evidence([], ""))
+    with pytest.raises(NoEvidence):
+        play(range(1000), forcing=False)

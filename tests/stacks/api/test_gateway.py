@@ -1,0 +1,158 @@
+import json
+import re
+
+from tests.stacks.templates import ACCOUNT
+
+
+def path_of(stack, reference):
+    resource = stack.follow(reference)
+    if resource.type == "AWS::ApiGateway::RestApi":
+        return ""
+    return f"{path_of(stack, resource['ParentId'])}/{resource['PathPart']}"
+
+
+def test_only_the_health_check_is_open_and_it_has_a_function_of_its_own(stack):
+    routes = {
+        f"{method['HttpMethod']} {path_of(stack, method['ResourceId'])}": (
+            method["AuthorizationType"],
+            stack.invoked(method["Integration"]["Uri"])["Handler"].split(".")[-2],
+        )
+        for method in stack.all("ApiGateway::Method")
+    }
+    assert routes == {
+        "ANY /tables/{proxy+}": ("AWS_IAM", "api"),
+        "ANY /dynamodb": ("AWS_IAM", "api"),
+        "ANY /dynamodb/{operation}": ("AWS_IAM", "api"),
+        "ANY /owners": ("AWS_IAM", "api"),
+        "ANY /bandwidth": ("AWS_IAM", "api"),
+        "ANY /admin/control/{proxy+}": ("AWS_IAM", "control"),
+        "ANY /openapi.json": ("AWS_IAM", "api"),
+        "ANY /admin/{proxy+}": ("AWS_IAM", "admin"),
+        "GET /health": ("NONE", "health"),
+        "HEAD /health": ("NONE", "health"),
+        "GET /health/writes": ("NONE", "health"),
+        "HEAD /health/writes": ("NONE", "health"),
+    }
+
+
+def test_a_function_may_be_invoked_only_through_its_own_routes(stack):
+    api, stage = stack.one("ApiGateway::RestApi"), stack.one("ApiGateway::Stage")
+    prefix = f"arn:aws:execute-api:{stack.region}:{ACCOUNT}:{api.ref}/{stage['StageName']}/"
+    tick = stack.one("Events::Rule")
+    permissions = [
+        each for each in stack.all("Lambda::Permission") if each["SourceArn"] != f"<{tick.id}.Arn>"
+    ]
+    assert {each["Principal"] for each in permissions} == {"apigateway.amazonaws.com"}
+    assert {
+        each["SourceArn"].removeprefix(prefix): stack.invoked(each["FunctionName"])
+        for each in permissions
+    } == {
+        "*/tables/*": stack.function("api"),
+        "*/dynamodb": stack.function("api"),
+        "*/dynamodb/*": stack.function("api"),
+        "*/owners": stack.function("api"),
+        "*/bandwidth": stack.function("api"),
+        "*/admin/control/*": stack.function("control"),
+        "*/openapi.json": stack.function("api"),
+        "*/admin/*": stack.function("admin"),
+        "GET/health": stack.function("health"),
+        "HEAD/health": stack.function("health"),
+        "GET/health/writes": stack.function("health"),
+        "HEAD/health/writes": stack.function("health"),
+    }
+
+
+def test_the_api_is_regional_and_passes_bodies_untouched(stack):
+    api = stack.one("ApiGateway::RestApi")
+    assert api["EndpointConfiguration"] == {"Types": ["REGIONAL"]}
+    assert api["BinaryMediaTypes"] == ["*/*"]
+    assert {each["Integration"]["Type"] for each in stack.all("ApiGateway::Method")} == {
+        "AWS_PROXY"
+    }
+
+
+def test_functions_run_out_of_time_before_the_gateway_does(stack):
+    assert stack.function("health")["Timeout"] < stack.function("api")["Timeout"] < 29
+    assert stack.function("admin")["Timeout"] < 29
+
+
+def test_the_url_is_an_output(stack):
+    api, stage = stack.one("ApiGateway::RestApi"), stack.one("ApiGateway::Stage")
+    url = f"https://{api.ref}.execute-api.{stack.region}.amazonaws.com/{stage.ref}/"
+    assert stack.outputs["ApiUrl"]["Value"] == url
+
+
+def test_health_and_admin_have_rate_limits_apart_from_the_configured_one(production):
+    settings = production.regions["us-east-1"].one("ApiGateway::Stage")["MethodSettings"]
+    assert {
+        each["ResourcePath"]: (each["ThrottlingRateLimit"], each["ThrottlingBurstLimit"])
+        for each in settings
+    } == {
+        "/*": (50, 75),
+        "/~1health": (50, 100),
+        "/~1health~1writes": (50, 100),
+        "/~1admin~1{proxy+}": (5, 10),
+        "/~1admin~1control~1{proxy+}": (10, 20),
+    }
+
+
+def test_the_admin_limit_names_each_method_because_a_stage_refuses_any(stack):
+    settings = stack.one("ApiGateway::Stage")["MethodSettings"]
+    methods = {each["HttpMethod"] for each in settings if "admin" in each["ResourcePath"]}
+    assert methods == {"DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT"}
+
+
+def test_every_open_method_has_the_limit_of_the_health_routes(stack):
+    settings = stack.one("ApiGateway::Stage")["MethodSettings"]
+    assert {
+        (each["HttpMethod"], each["ResourcePath"], each["ThrottlingRateLimit"])
+        for each in settings
+        if "health" in each["ResourcePath"]
+    } == {
+        (method, path, 50)
+        for method in ("GET", "HEAD")
+        for path in ("/~1health", "/~1health~1writes")
+    }
+
+
+def test_logs_say_who_called_which_route_but_hold_no_keys(stack):
+    stage = stack.one("ApiGateway::Stage")
+    logged = set(re.findall(r"\$context\.([\w.]+)", stage["AccessLogSetting"]["Format"]))
+    assert {"requestId", "identity.userArn", "resourcePath", "status"} <= logged
+    assert not {"path", "error.message", "error.messageString"} & logged
+    for settings in stage["MethodSettings"]:
+        assert not settings["DataTraceEnabled"]
+        assert "LoggingLevel" not in settings
+
+
+def test_logs_outlive_the_stack_except_in_a_sandbox(sandbox, production):
+    for deployment, expected in ((sandbox, "Delete"), (production, "Retain")):
+        stack = deployment.regions["us-east-1"]
+        access = stack.one("ApiGateway::Stage")["AccessLogSetting"]["DestinationArn"]
+        for log in (access, stack.function("api")["LoggingConfig"]["LogGroup"]):
+            assert stack.follow(log).on_removal == {expected}
+
+
+def test_the_regions_logging_role_is_seen_to_before_the_stage_and_is_never_removed(stack):
+    setting = stack.one("Custom::SunwardApiLoggingRole")
+    function = stack.function("logging_role")
+    assert stack.all("ApiGateway::Account") == []
+    assert setting.id in stack.one("ApiGateway::Stage").depends_on
+    assert stack.follow(setting["RoleArn"]).on_removal == {"Retain"}
+    assert stack.grants(function, "iam") == {setting["RoleArn"]: {"PassRole"}}
+    assert stack.grants(function, "apigateway") == {
+        f"arn:aws:apigateway:{stack.region}::/account": {"GET", "PATCH"}
+    }
+
+
+def test_the_gateways_own_errors_are_problems_that_keep_their_status(stack):
+    responses = {each["ResponseType"]: each for each in stack.all("ApiGateway::GatewayResponse")}
+    assert {"DEFAULT_4XX", "DEFAULT_5XX"} <= set(responses)
+    assert "gatewayresponse.header.Retry-After" in responses["THROTTLED"]["ResponseParameters"]
+    for response in responses.values():
+        template = response["ResponseTemplates"]["application/json"]
+        problem = json.loads(template.replace("$context.error.messageString", '"Forbidden"'))
+        content_type = response["ResponseParameters"]["gatewayresponse.header.Content-Type"]
+        assert problem.keys() == {"code", "detail", "hint"}
+        assert content_type == "'application/problem+json'"
+        assert "StatusCode" not in response

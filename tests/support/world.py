@@ -1,0 +1,145 @@
+"""Several regions' real handlers on moto, calling each other over loopback."""
+
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from sunward_cli.local.gateway import proxy_event, proxy_response
+from sunward_cli.local.http.messages import HttpResponse
+from sunward_cli.local.http.servers import HttpServer
+from sunward_cli.tables import control_table_definition
+from sunward_lambdas.control import STATUS_PATH
+from sunward_lambdas.handlers.control import Control
+from sunward_lambdas.handlers.health import Health
+from sunward_lambdas.handlers.sign_in import SignIn
+from tests.support.configs import config_from
+from tests.support.region import MotoRegion
+
+US, EU = "us-east-1", "eu-west-1"
+
+TABLES = """
+[tables.orders]
+partition_key = "customerId"
+sort_key = "orderId"
+
+[tables.orders.indexes.by-status]
+partition_key = "status"
+sort_key = "createdAt"
+shards = 2
+
+[tables.users]
+partition_key = "customerId"
+"""
+ONE_REGION = f'name = "shop"\nregions = ["{US}", "{EU}"]\n{TABLES}'
+YOUR_REGION = f"""{ONE_REGION}
+[routing]
+write_mode = "your-region"
+homes.america = {{ region = "{US}", prefixes = ["us#", "eu#expat"] }}
+homes.europe = {{ region = "{EU}", prefixes = ["eu#"] }}
+"""
+
+DOWN = HttpResponse(503, {}, b'{"code": "unavailable", "detail": "It is down."}')
+
+
+class ServedRegion(MotoRegion):
+    def __init__(self, config, cache_url, name, cleanup):
+        super().__init__(config, cache_url, name)
+        self.boto3.create_table(**control_table_definition(config))
+        self.control = Control(self.settings, self.session)
+        self.health = Health(self.settings, self.session)
+        self.sign_in = SignIn(self.settings, self.session, "arn:aws:iam::123456789012:role/lent")
+        self.server = cleanup.enter_context(closing(HttpServer()))
+        self.server.serve(self._serve)
+        self.received = []
+        self.gateway = lambda request, serve: serve()
+        """Stands between the network and the functions."""
+
+    def handler_for(self, target):
+        if target.startswith("/admin/control/"):
+            return self.control.handle
+        return self.sign_in.door.handle if target == "/sign-in" else super().handler_for(target)
+
+    def task(self, task, **more):
+        self.control.handle({"task": task, **more}, self)
+
+    def order_ids(self):
+        return sorted(item["customerId"]["S"] for item in self.everything()["orders"])
+
+    def _serve(self, request):
+        self.received.append(request)
+        return self.gateway(request, partial(self._invoke, request))
+
+    def _invoke(self, request):
+        if request.path == STATUS_PATH and request.header("Authorization"):
+            self.on_probe()
+        if request.target.startswith("/health"):
+            return proxy_response(self.health.handle(request.path, request.method))
+        return proxy_response(self.handler_for(request.target)(proxy_event(request), self))
+
+
+class World:
+    """Only the control table replicates, so an item shows who wrote it.
+
+    It does so when told to, and to a region whose status another asks for.
+    """
+
+    def __init__(self, text, cache_url):
+        self._cleanup = ExitStack()
+        self._patches = self._cleanup.enter_context(pytest.MonkeyPatch.context())
+        config = config_from(text)
+        self.us, self.eu = self.regions = [
+            ServedRegion(config, cache_url, name, self._cleanup) for name in (US, EU)
+        ]
+        self.urls = [region.server.url for region in self.regions]
+        self.stalled = set()
+        """The regions that replication does not reach."""
+        for region in self.regions:
+            region.on_probe = partial(self._replicate_to, region)
+        self._waited = 0
+        clock = SimpleNamespace(monotonic=lambda: self._waited, sleep=self._wait)
+        self._patches.setattr("sunward.ownership.handover.probe.time", clock)
+        self.deploy()
+
+    def _wait(self, seconds):
+        self._waited += 10 * seconds  # so that a probe that fails asks only a few times
+
+    def deploy(self):
+        for region in self.regions:
+            arn = f"arn:aws:execute-api:{region.settings.region}:123456789012:abc/v1"
+            region.task("enrol", url=region.server.url, arn=arn)
+        self.replicate()
+
+    def replicate(self):
+        for region in self.regions:
+            self._replicate_to(region)
+        self.skip(2)  # every view is now too old
+
+    def _replicate_to(self, target):
+        source = self.eu if target is self.us else self.us
+        for row in source.boto3.scan(TableName="shop.control")["Items"]:
+            if row["region"]["S"] == source.settings.region and target not in self.stalled:
+                target.boto3.put_item(TableName="shop.control", Item=row)
+
+    def skip(self, seconds):
+        now = time.time
+        self._patches.setattr(time, "time", lambda: now() + seconds)
+
+    def hand_over(self, source, to, scope="primary"):
+        assert change(source, "begin", scopes=[scope], to=to).status == 200
+        self.skip(14)
+        assert change(source, "advance").json["scopes"][scope]["owner"] == to
+        self.replicate()
+
+    def close(self):
+        self._cleanup.close()
+
+
+def change(region, action, **body):
+    return region.request("POST", f"/admin/control/{action}", body)
+
+
+def claim(region, scope="primary"):
+    return region.request("GET", "/admin/control/status").json["scopes"][scope]
