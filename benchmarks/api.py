@@ -18,10 +18,11 @@ from botocore.session import get_session
 from benchmarks.canned import ITEMS, TABLE, canned_dynamodb, key
 from benchmarks.measuring import Result, compare
 from sunward.config.schema import settings_json
+from sunward.core import SYSTEM_CLOCK
 from sunward.runtime import load_settings
 from sunward_cli.local.gateway import proxy_event
 from sunward_cli.local.http.messages import HttpRequest
-from sunward_lambdas.handlers.api import data_door
+from sunward_lambdas.handlers import api
 from tests.support.configs import config_from
 from tests.support.valkey import ValkeyServer
 
@@ -101,12 +102,15 @@ def _logs_discarded():
 
 def _hits_on(paths):
     """Gets each path in turn, having checked that all are cached."""
-    door, events = data_door(load_settings(), get_session()), list(map(_event, paths))
+    handler, events = (
+        api.build(load_settings(), get_session(), SYSTEM_CLOCK),
+        list(map(_event, paths)),
+    )
     for expected in ("miss", "hit"):
         for event in events:
-            assert door.handle(event, CONTEXT)["multiValueHeaders"]["X-Cache"] == [expected]
+            assert handler.handle(event, CONTEXT)["multiValueHeaders"]["X-Cache"] == [expected]
     turns = itertools.cycle(events)
-    return lambda: door.handle(next(turns), CONTEXT)
+    return lambda: handler.handle(next(turns), CONTEXT)
 
 
 def _cached_get(bare):
@@ -145,8 +149,8 @@ def _fresh_processes():
         [_fresh(code)[0] for code in (miss, BOTO3, _serving("health", "/health/writes"))]
         for miss in (_serving("api", f"{ORDER}{turn}") for turn in range(11))
     ]
-    api, plain, health = map(statistics.median, zip(*starts, strict=True))
-    yield Result("Cold start to a first miss", api, plain, "ms", 1.5)
+    ours, plain, health = map(statistics.median, zip(*starts, strict=True))
+    yield Result("Cold start to a first miss", ours, plain, "ms", 1.5)
     yield Result("Cold start of the health check", health, 1000, "ms", 1)
     pages = (f"/tables/orders/items?limit={1000 + number}" for number in range(20))
     yield Result("Peak memory, twenty 1 MB pages", _fresh(_serving("api", *pages))[1], 128, "MB", 1)

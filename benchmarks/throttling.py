@@ -24,6 +24,7 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 import sunward
 from benchmarks.measuring import Result
 from sunward.config.schema import settings_json
+from sunward.core import SYSTEM_CLOCK
 from sunward.runtime import CACHE_URL_VARIABLE, FILE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
 from sunward_cli.local.dynamodb.capacity.buckets import Resource
 from sunward_cli.local.dynamodb.database import Database
@@ -120,7 +121,7 @@ def _ignore(*_):
 def _measure(emulator, name, index_settings, make_client):
     config = config_from(CONFIG.format(name=name) + index_settings)
     table = config.physical_name("orders")
-    database = Database(config, emulator, REGION, _ignore, _ignore)
+    database = Database(config, emulator, REGION, _ignore, _ignore, SYSTEM_CLOCK)
     database.create_tables()
     database.buckets.set_rate(Resource(table, "by-status", "write"), "key-range", PARTITION_LIMIT)
     applied, throttled = [], []

@@ -34,6 +34,7 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
     import valkey
 
     import sunward
+    from sunward.core import SYSTEM_CLOCK
     from sunward.ownership import ControlTable
     from sunward.ownership.handover import Handovers
     from sunward.runtime import CACHE_URL_VARIABLE
@@ -44,8 +45,9 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
         plain, region = boto3.client("dynamodb"), config.tables_region
         for definition in (*table_definitions(config), control_table_definition(config)):
             plain.create_table(**definition)
-        control = ControlTable(DynamoDBTransport(plain), config.control_table_name, region)
-        Handovers(control).seed(dict.fromkeys(config.first_owners, region))
+        dynamodb = DynamoDBTransport(plain, SYSTEM_CLOCK)
+        control = ControlTable(dynamodb, config.control_table_name, region, SYSTEM_CLOCK)
+        Handovers(control, SYSTEM_CLOCK).seed(dict.fromkeys(config.first_owners, region))
         if url := os.environ.get(CACHE_URL_VARIABLE):
             with valkey.Valkey.from_url(url) as cache:
                 cache.flushall()
@@ -82,7 +84,7 @@ def _pose_as_a_function(pytest_config: pytest.Config, path: str) -> Any:
         FILE_VARIABLE: str(settings),
         TABLE_ARN_PREFIX_VARIABLE: f"arn:aws:dynamodb:{region}:123456789012:table/",
     }
-    if config.cache.engine == "valkey":
+    if config.cache.engine.has_nodes:
         cache = EmbeddedCache()
         pytest_config.add_cleanup(cache.close)
         variables[CACHE_URL_VARIABLE] = cache.url

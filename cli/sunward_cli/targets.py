@@ -1,7 +1,6 @@
 """The running system that a command aims at. It never falls back from one kind to the other."""
 
 import threading
-import time
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,12 +8,12 @@ import click
 import orjson
 from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError, MissingDependencyException
-from botocore.session import get_session
+from botocore.session import Session, get_session
 
 from sunward.config import Config
 from sunward.config.schema import API_URL_OUTPUT
-from sunward.core import code_of
-from sunward.protocol import ApiClient
+from sunward.core import SYSTEM_CLOCK, Clock, code_of
+from sunward.protocol import ApiClient, Route
 from sunward_cli.options import read_config
 
 CONTROL_PATH = "/_local"
@@ -33,8 +32,9 @@ class Target(Protocol):
     name: str
     """Tells it from any other that the same directory may be used with."""
     regions: list[str]
+    clock: Clock
 
-    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient: ...
+    def api(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient: ...
 
     def front_door(self, access: str) -> ApiClient | None:
         """The name for "write" or "read", if the config has a front door."""
@@ -42,6 +42,7 @@ class Target(Protocol):
 
 class Deployed:
     kind = "deployed"
+    clock = SYSTEM_CLOCK
 
     def __init__(self, config: Config) -> None:
         self.name = config.name
@@ -50,7 +51,7 @@ class Deployed:
         self._session = get_session()
         self._session_lock = threading.Lock()
 
-    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
+    def api(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
         name = self._config.region_stack_name(region)
         brief = ClientConfig(
             connect_timeout=_CONNECT_SECONDS,
@@ -62,7 +63,7 @@ class Deployed:
                 stacks: Any = self._session.create_client("cloudformation", region, config=brief)
             (stack,) = stacks.describe_stacks(StackName=name)["Stacks"]
         except (BotoCoreError, ClientError) as error:
-            missing = isinstance(error, ClientError) and code_of(error) == "ValidationError"
+            missing = is_missing_stack(error)
             fix = "Deploy it first" if missing else "Check your AWS credentials and network"
             message = (
                 f"Cannot read the stack {name}: {error}\n{fix}, or add --local for a local run."
@@ -70,28 +71,26 @@ class Deployed:
             raise (NotDeployed if missing else click.ClickException)(message) from None
         for output in stack.get("Outputs", ()):
             if output["OutputKey"] == API_URL_OUTPUT:
-                return ApiClient(
-                    output["OutputValue"], region, self._session, (_CONNECT_SECONDS, seconds)
-                )
+                return _api(output["OutputValue"], region, self._session, seconds)
         raise click.ClickException(f"{name} is {stack['StackStatus']}. Let a deploy finish first.")
 
     def front_door(self, access: str) -> ApiClient | None:
         if not (domain := self._config.routing.domain):
             return None
-        url, timeout = f"https://{domain.names[access]}", (_CONNECT_SECONDS, _ANSWER_SECONDS)
         try:
-            return ApiClient(url, f"{access} name", self._session, timeout)
+            return _api(f"https://{domain.names[access]}", f"{access} name", self._session)
         except MissingDependencyException as error:
             raise click.ClickException(f"{error} Or name a --region.") from None
 
 
 class Local:
     kind = "local"
+    clock = SYSTEM_CLOCK
 
     def __init__(self, port: int) -> None:
         self.name = f"local{port}"
         url = f"http://127.0.0.1:{port}{CONTROL_PATH}"
-        self.control = ApiClient(url, "", None, (_CONNECT_SECONDS, _ANSWER_SECONDS))
+        self.control = _api(url, self.kind, None)
         try:
             run = orjson.loads(self.control.send("GET", "").content)
             self._urls: dict[str, str] = run["urls"]
@@ -102,13 +101,18 @@ class Local:
             raise click.ClickException(message) from None
         self.regions = list(self._urls)
 
-    def gateway(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
-        return ApiClient(self._urls[region], region, None, (_CONNECT_SECONDS, seconds))
+    def api(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
+        return _api(self._urls[region], region, None, seconds)
 
     def front_door(self, access: str) -> ApiClient | None:
-        if not (url := self._names.get(access)):
-            return None
-        return ApiClient(url, f"{access} name", None, (_CONNECT_SECONDS, _ANSWER_SECONDS))
+        url = self._names.get(access)
+        return _api(url, f"{access} name", None) if url else None
+
+
+def _api(
+    url: str, region: str, session: Session | None, seconds: float = _ANSWER_SECONDS
+) -> ApiClient:
+    return ApiClient(url, region, session, (_CONNECT_SECONDS, seconds), SYSTEM_CLOCK)
 
 
 def find_target(config_path: Path, local: int | None) -> Target:
@@ -122,7 +126,7 @@ def known_region(regions: list[str], typed: str) -> str:
     return region
 
 
-class Refused(click.ClickException):
+class RequestFailed(click.ClickException):
     """The region did not answer, or answered with a problem."""
 
     def __init__(self, message: str, code: str | None = None) -> None:
@@ -130,18 +134,27 @@ class Refused(click.ClickException):
         self.code = code
 
 
-def ask(gateway: ApiClient, method: str, path: str, document: Any = None, tries: int = 3) -> Any:
+def ask(api: ApiClient, route: Route, document: Any = None, tries: int = 3) -> Any:
+    return ask_path(api, route.method, route.path, document, tries)
+
+
+def ask_path(api: ApiClient, method: str, path: str, document: Any, tries: int = 3) -> Any:
     """Tries again after an answer with `Retry-After`, which means that nothing was done."""
     body = b"" if document is None else orjson.dumps(document)
     try:
-        response = gateway.send(method, path, body, {"Content-Type": "application/json"})
+        response = api.send(method, path, body, {"Content-Type": "application/json"})
         answer = orjson.loads(response.content)
     except (BotoCoreError, ValueError) as error:
-        raise Refused(f"{gateway.region} did not answer: {error}") from None
+        raise RequestFailed(f"{api.region} did not answer: {error}") from None
     if response.status_code < 400:
         return answer
     if tries > 1 and (response.status_code == 429 or "Retry-After" in response.headers):
-        time.sleep(1)
-        return ask(gateway, method, path, document, tries - 1)
-    message = f"{gateway.region}: {answer.get('detail', answer)} {answer.get('hint', '')}"
-    raise Refused(message, answer.get("code"))
+        api.clock.sleep(1)
+        return ask_path(api, method, path, document, tries - 1)
+    message = f"{api.region}: {answer.get('detail', answer)} {answer.get('hint', '')}"
+    raise RequestFailed(message, answer.get("code"))
+
+
+def is_missing_stack(error: Exception) -> bool:
+    """CloudFormation has no error of its own for that."""
+    return isinstance(error, ClientError) and code_of(error) == "ValidationError"

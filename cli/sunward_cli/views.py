@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import click
 
 from sunward.ownership import Epoch, Move, ScopeState
+from sunward.protocol import Route
 from sunward_cli.targets import Target, ask
 
 
@@ -28,13 +29,13 @@ class Views:
 
     def __init__(self, target: Target, seconds: float) -> None:
         self.regions = target.regions
-        self.gateway = cache(partial(target.gateway, seconds=seconds))
+        self.api = cache(partial(target.api, seconds=seconds))
 
     def of(self, region: str) -> RegionView:
-        return _view(ask(self.gateway(region), "GET", "/admin/control/status"))
+        return _view(ask(self.api(region), Route.STATUS))
 
-    def change(self, region: str, action: str, **document: object) -> RegionView:
-        return _view(ask(self.gateway(region), "POST", f"/admin/control/{action}", document))
+    def change(self, region: str, route: Route, **document: object) -> RegionView:
+        return _view(ask(self.api(region), route, document))
 
     def survey(self) -> tuple[dict[str, RegionView], dict[str, str]]:
         """The views of the regions that answer, and why the others did not."""

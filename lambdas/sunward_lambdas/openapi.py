@@ -1,12 +1,21 @@
 """The OpenAPI document, which names the configured tables and their keys."""
 
+import re
 from typing import Any
 
 from sunward.core import SERVED, KeyAttribute, Keyed, Table
-from sunward.protocol import OPERATION_HEADER
+from sunward.protocol import (
+    CACHE_HEADER,
+    OPERATION_HEADER,
+    REGION_HEADER,
+    Code,
+    Function,
+    Permission,
+    Route,
+    with_braces,
+)
 from sunward.runtime import Settings
 from sunward_lambdas.dynamodb import CONTENT_TYPE
-from sunward_lambdas.http import STATUS
 from sunward_lambdas.rest import MAX_LIMIT
 
 Json = dict[str, Any]
@@ -18,6 +27,12 @@ _KEY_IN_URL: Json = {
     "B": {"type": "string", "pattern": "^[A-Za-z0-9_-]+=*$", "description": "base64url"},
 }
 _ITEM: Json = {"$ref": "#/components/schemas/Item"}
+
+_ANSWERS = {
+    Route.OWNERS: "Owners.",
+    Route.OPENAPI: "OpenAPI 3.",
+    Route.SIGN_IN: "Its home's endpoint, and credentials.",
+}
 
 _SCHEMAS: Json = {
     "Item": {
@@ -41,7 +56,7 @@ _SCHEMAS: Json = {
             "status": {"type": "integer"},
             "code": {
                 "type": "string",
-                "description": ", ".join(f"{code} ({status})" for code, status in STATUS.items()),
+                "description": ", ".join(f"{code} ({code.status})" for code in Code),
             },
             "detail": {"type": "string", "description": "The cause."},
             "hint": {"type": "string", "description": "The fix."},
@@ -58,19 +73,24 @@ _SCHEMAS: Json = {
 def describe(settings: Settings) -> Json:
     paths: Json = {}
     for name, table in settings.tables.items():
-        segments = "/{partition}/{sort}" if table.sort_key else "/{partition}"
-        paths[f"/tables/{name}/items{segments}"] = _item_operations(name, table)
-        paths[f"/tables/{name}/items"] = _page_operation(name, table)
+        item = Route.GET_ITEM.paths[bool(table.sort_key)]
+        paths[_path(item, name)] = _item_operations(name, table)
+        paths[_path(Route.TABLE_PAGE.path, name)] = _page_operation(name, table)
         for index in table.indexes.values():
-            paths[f"/tables/{name}/indexes/{index.name}/items"] = _page_operation(name, index)
-    if settings.routing.write_mode == "your-region":
-        paths["/sign-in"] = _sign_in_operation(list(settings.tables))
+            paths[_path(Route.INDEX_PAGE.path, name, index.name)] = _page_operation(name, index)
+    paths |= _protocol_paths()
+    for route in Route:
+        if "<table>" in route.path or route is Route.DYNAMODB:
+            continue
+        if route is not Route.SIGN_IN or settings.routing.write_mode.has_sign_in:
+            operation = _service_operation(route, list(settings.tables))
+            paths.setdefault(_path(route.path), {})[route.method.lower()] = operation
     return {
         "openapi": "3.0.3",
         "info": {"title": f"{settings.name} on Sunward", "version": "1"},
         "servers": [{"url": "."}],
         "security": [{"iam": []}],
-        "paths": paths | _protocol_paths() | _service_paths(),
+        "paths": paths,
         "components": {
             "schemas": _SCHEMAS,
             "securitySchemes": {
@@ -84,6 +104,10 @@ def describe(settings: Settings) -> Json:
             },
         },
     }
+
+
+def _path(path: str, table: str = "", index: str = "") -> str:
+    return with_braces(path.replace("<table>", table).replace("<index>", index))
 
 
 def _parameter(where: str, name: str, schema: Json, description: str) -> Json:
@@ -105,12 +129,12 @@ def _content(description: str, schema: Json, media_type: str = "application/json
     return {"description": description, "content": {media_type: {"schema": schema}}}
 
 
-def _operation(tag: str, summary: str, responses: Json, *parameters: Json, **more: Any) -> Json:
+def _operation(tag: str, route: Route, responses: Json, *parameters: Json, **more: Any) -> Json:
     problem = {"$ref": "#/components/schemas/Problem"}
     failure = _content("Refused, or failed.", problem, "application/problem+json")
     return {
         "tags": [tag],
-        "summary": summary,
+        "summary": route.summary,
         "parameters": list(parameters),
         "responses": {"default": failure, **responses},
         **more,
@@ -119,8 +143,8 @@ def _operation(tag: str, summary: str, responses: Json, *parameters: Json, **mor
 
 def _read(description: str, schema: Json) -> Json:
     headers = {
-        "X-Cache": {"schema": {"type": "string", "enum": ["hit", "miss", "bypass"]}},
-        "Sunward-Region": {"schema": _TEXT, "description": "The region whose table served it."},
+        CACHE_HEADER: {"schema": {"type": "string", "enum": ["hit", "miss", "bypass"]}},
+        REGION_HEADER: {"schema": _TEXT, "description": "The region whose table served it."},
     }
     return {"200": {**_content(description, schema), "headers": headers}}
 
@@ -145,10 +169,10 @@ def _item_operations(name: str, table: Table) -> Json:
             _key_parameter("path", segment, attribute)
             for segment, attribute in zip(("partition", "sort"), table.key, strict=False)
         ],
-        "get": _operation(name, "Read an item", _read("The item.", _ITEM), _CONSISTENT, _NO_CACHE),
-        "put": _operation(name, "Create or replace an item", stored, only_if_new, requestBody=body),
-        "patch": _operation(name, "Apply a JSON merge patch", stored, requestBody=body),
-        "delete": _operation(name, "Delete an item", {"204": {"description": "It is gone."}}),
+        "get": _operation(name, Route.GET_ITEM, _read("The item.", _ITEM), _CONSISTENT, _NO_CACHE),
+        "put": _operation(name, Route.PUT_ITEM, stored, only_if_new, requestBody=body),
+        "patch": _operation(name, Route.PATCH_ITEM, stored, requestBody=body),
+        "delete": _operation(name, Route.DELETE_ITEM, {"204": {"description": "It is gone."}}),
     }
 
 
@@ -171,7 +195,7 @@ def _page_operation(name: str, keyed: Keyed) -> Json:
     if isinstance(keyed, Table):
         parameters.append(_CONSISTENT)
     page = _read("One page.", {"$ref": "#/components/schemas/Page"})
-    return {"get": _operation(name, "Query or scan", page, *parameters)}
+    return {"get": _operation(name, Route.TABLE_PAGE, page, *parameters)}
 
 
 def _protocol_paths() -> Json:
@@ -182,67 +206,35 @@ def _protocol_paths() -> Json:
             "default": _content("DynamoDB's error.", document, CONTENT_TYPE),
         }
         body = {"required": True, **_content("DynamoDB's request.", document, CONTENT_TYPE)}
-        summary = "DynamoDB's own JSON protocol"
-        return {"post": _operation("dynamodb", summary, responses, *parameters, requestBody=body)}
+        return {
+            "post": _operation("dynamodb", Route.DYNAMODB, responses, *parameters, requestBody=body)
+        }
 
     names = {"type": "string", "enum": sorted(SERVED)}
     targets = {"type": "string", "enum": [f"DynamoDB_20120810.{name}" for name in sorted(SERVED)]}
     named = _parameter("header", OPERATION_HEADER, names, "The operation.")
     target = _parameter("header", "X-Amz-Target", targets, f"In place of {OPERATION_HEADER}.")
-    return {
-        "/dynamodb/{operation}": post(_parameter("path", "operation", names, "The operation.")),
-        "/dynamodb": post(named, target),
-    }
+    bare, with_operation = map(_path, Route.DYNAMODB.paths)
+    in_path = _parameter("path", "operation", names, "The operation.")
+    return {with_operation: post(in_path), bare: post(named, target)}
 
 
-def _sign_in_operation(tables: list[str]) -> Json:
-    fields = {"table": {"type": "string", "enum": tables}, "key": _TEXT}
-    schema = {"type": "object", "required": list(fields), "properties": fields}
-    body = {"required": True, **_content("A partition key.", schema)}
-    lent = {"200": _content("Its home's endpoint, and credentials.", {"type": "object"})}
-    return {"post": _operation("service", "Credentials for one key", lent, requestBody=body)}
-
-
-_ADMIN_ROUTES = (
-    ("get", "cache", "Whether the cache answers"),
-    ("get", "control/status", "What `sunward status` calls"),
-    ("post", "control/begin", "Begins a planned handover"),
-    ("post", "control/advance", "Takes a handover's next step"),
-    ("post", "control/cancel", "Cancels a handover"),
-    ("post", "control/force", "Makes this region the owner"),
-    ("get", "control/layout", "What `sunward check --live` calls"),
-    ("get", "control/routing-controls", "Which routing controls are on"),
-    ("post", "control/steer", "Turns on this region's routing control, if it is the owner"),
-    ("post", "flush", "What `sunward flush` calls"),
-    ("post", "backfill", "What `sunward backfill` calls"),
-)
-
-
-def _service_paths() -> Json:
-    document = {"type": "object"}
-    health = {"200": _content("Healthy.", document), "503": _content("Not healthy.", document)}
-    return {
-        "/health": {
-            "get": _operation("service", "Whether this region can serve", health, security=[])
-        },
-        "/health/writes": {
-            "get": _operation("service", "Whether writes should come here", health, security=[])
-        },
-        **{
-            f"/admin/{name}": {
-                method: _operation("admin", summary, {"200": _content("Its outcome.", document)})
-            }
-            for method, name, summary in _ADMIN_ROUTES
-        },
-        "/owners": {
-            "get": _operation("service", "Who owns what", {"200": _content("Owners.", document)})
-        },
-        "/bandwidth": {
-            "get": _operation(
-                "service", "A download to time", {"200": _content("256 KB.", _TEXT, "text/plain")}
-            )
-        },
-        "/openapi.json": {
-            "get": _operation("service", "This document", {"200": _content("OpenAPI 3.", document)})
-        },
-    }
+def _service_operation(route: Route, tables: list[str]) -> Json:
+    document: Json = {"type": "object"}
+    more: Json = {}
+    responses = {"200": _content(_ANSWERS.get(route, "Its outcome."), document)}
+    if route.function is Function.HEALTH:
+        responses = {"200": _content("Healthy.", document)}
+        responses["503"] = _content("Not healthy.", document)
+    elif route is Route.BANDWIDTH:
+        responses = {"200": _content("256 KB.", _TEXT, "text/plain")}
+    elif route is Route.SIGN_IN:
+        fields = {"table": {"type": "string", "enum": tables}, "key": _TEXT}
+        schema = document | {"required": list(fields), "properties": fields}
+        more["requestBody"] = {"required": True, **_content("A partition key.", schema)}
+    if route.permission is Permission.OPEN:
+        more["security"] = []
+    named = re.findall(r"<(\w+)>", route.path)
+    parameters = (_parameter("path", name, _TEXT, "") for name in named)
+    tag = "admin" if route.path.startswith("/admin/") else "service"
+    return _operation(tag, route, responses, *parameters, **more)

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sunward.clients import Cache, TableCache, client, deadline, resource
+    from sunward.clients import client, deadline, resource
     from sunward.clients.connect import connect
-    from sunward.core import Diagnosis, diagnose
+    from sunward.core import Cache, Diagnosis, TableCache, diagnose
 
 __all__ = [
     "Cache",
@@ -20,8 +20,8 @@ __all__ = [
 ]
 
 _PACKAGES = {
-    **dict.fromkeys(("Diagnosis", "diagnose"), "core"),
-    **dict.fromkeys(("Cache", "TableCache", "client", "deadline", "resource"), "clients"),
+    **dict.fromkeys(("Cache", "Diagnosis", "TableCache", "diagnose"), "core"),
+    **dict.fromkeys(("client", "deadline", "resource"), "clients"),
     "connect": "clients.connect",
 }
 

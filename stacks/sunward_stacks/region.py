@@ -14,12 +14,13 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import API_URL_OUTPUT, DomainConfig
+from sunward.core import Engine
+from sunward.protocol import Function
 from sunward_stacks.api import (
     AccountLoggingRole,
     ControlFunction,
     Enrolment,
     Gateway,
-    Server,
     SignInFunction,
     admin_function,
     api_function,
@@ -27,7 +28,7 @@ from sunward_stacks.api import (
     health_function,
 )
 from sunward_stacks.cache import DaxCache, InvalidatorFunction, ValkeyCache
-from sunward_stacks.data import DataStack, Replica
+from sunward_stacks.data import DataStack
 from sunward_stacks.front_door import (
     Balancers,
     Domains,
@@ -44,6 +45,11 @@ from sunward_stacks.network import Network
 from sunward_stacks.packaging import ARCHITECTURE, RUNTIME
 
 _LONGEST_ARN = 220
+
+_CACHES: dict[Engine, type[ValkeyCache | DaxCache]] = {
+    Engine.VALKEY: ValkeyCache,
+    Engine.DAX: DaxCache,
+}
 
 
 class Region(Construct):
@@ -78,9 +84,10 @@ class Region(Construct):
         self._stack.add_stack_dependency(data, "It serves those tables")
         self._log_removal = RemovalPolicy.DESTROY if config.sandbox else RemovalPolicy.RETAIN
         self._runtime = Runtime(self, "Runtime", config=config, log_removal=self._log_removal)
-        self._cache = self._add_cache()
+        engine = config.cache.engine
+        self._cache = _CACHES[engine](self, config, self._network) if engine.has_nodes else None
         self._functions = self._add_functions()
-        self._servers = {name: live(function) for name, function in self._functions.items()}
+        self._aliases = {name: live(function) for name, function in self._functions.items()}
         for name in config.tables:
             TableAlarms(self, config, name)
         self._add_api()
@@ -159,55 +166,34 @@ class Region(Construct):
             self, "Network", config=self._config, vpc=self._given_vpc, subnets=self._given_subnets
         )
 
-    def _add_cache(self) -> ValkeyCache | DaxCache | None:
-        config = self._config
-        if config.cache.engine == "dax":
-            replicas = [Replica(self, config.physical_name(name)) for name in config.tables]
-            return DaxCache(
-                self,
-                "Dax",
-                name=config.name,
-                config=config.cache,
-                network=self._network,
-                replicas=replicas,
-            )
-        if config.cache.engine == "valkey":
-            return ValkeyCache(
-                self, "Cache", name=config.name, config=config.cache, network=self._network
-            )
-        return None
-
-    def _add_functions(self) -> dict[Server, lambda_.Function]:
+    def _add_functions(self) -> dict[Function, lambda_.Function]:
         config, runtime, cache = self._config, self._runtime, self._cache
         placement = self._network.functions if cache else None
         api = api_function(self, runtime, config, placement)
         if cache:
             cache.connect(api)
-        # Only Valkey can be invalidated or flushed, so only it takes these two into the VPC.
-        valkey = cache if isinstance(cache, ValkeyCache) else None
-        near_valkey = placement if valkey else None
-        admin = admin_function(self, runtime, config, near_valkey)
-        if isinstance(cache, DaxCache):
-            cache.announce_to(admin)
-        if valkey:
-            valkey.connect(admin)
+        # The admin function and the invalidator join the VPC only if they can use the cache.
+        placement = placement if config.cache.engine.is_invalidated else None
+        admin = admin_function(self, runtime, config, placement)
+        if cache:
+            cache.connect_admin(admin)
         if config.followed_tables(self._stack.region):
             invalidator = InvalidatorFunction(
-                self, "Invalidator", runtime=runtime, config=config, placement=near_valkey
+                self, "Invalidator", runtime=runtime, config=config, placement=placement
             )
-            if valkey:
-                valkey.connect(invalidator.function)
-        servers: dict[Server, lambda_.Function] = {
-            "api": api,
-            "admin": admin,
-            "control": ControlFunction(self, "Control", runtime=runtime, config=config).function,
-            "health": health_function(self, runtime, config),
+            if cache and placement:
+                cache.connect(invalidator.function)
+        control = ControlFunction(self, "Control", runtime=runtime, config=config)
+        functions = {
+            Function.API: api,
+            Function.ADMIN: admin,
+            Function.CONTROL: control.function,
+            Function.HEALTH: health_function(self, runtime, config),
         }
-        if config.routing.write_mode == "your-region":
-            servers["sign_in"] = SignInFunction(
-                self, "SignIn", runtime=runtime, config=config
-            ).function
-        return servers
+        if config.routing.write_mode.has_sign_in:
+            sign_in = SignInFunction(self, "SignIn", runtime=runtime, config=config)
+            functions[Function.SIGN_IN] = sign_in.function
+        return functions
 
     def _add_api(self) -> None:
         config = self._config
@@ -216,22 +202,22 @@ class Region(Construct):
             "Gateway",
             name=config.name,
             limits=config.api,
-            servers=self._servers,
+            aliases=self._aliases,
             log_removal=self._log_removal,
         )
         self.api: apigateway.RestApi = gateway.api
         self._logging = AccountLoggingRole(gateway, "LoggingRole", api=self.api)
-        Enrolment(self, "Enrolment", control=self._servers["control"].version, api=self.api)
+        Enrolment(self, "Enrolment", control=self._aliases[Function.CONTROL].version, api=self.api)
         publish(self, API_URL_OUTPUT, self.api.url, "This region's API")
         if domain := config.routing.domain:
             if config.routing.front_door == "route53":
-                self._face_route53(domain)
+                self._add_route53_target(domain)
             else:
-                self._face_accelerator(domain)
+                self._add_accelerator_target(domain)
             front = self._shared(config.front_door_stack_name, FrontDoorStack)
             front.add_stack_dependency(self._stack, "It leads there")
 
-    def _face_route53(self, domain: DomainConfig) -> None:
+    def _add_route53_target(self, domain: DomainConfig) -> None:
         config, stack = self._config, self._stack
         Domains(self, "Domains", domain=domain, api=self.api).publish_targets()
         host = f"{self.api.rest_api_id}.execute-api.{stack.region}.{stack.url_suffix}"
@@ -239,16 +225,19 @@ class Region(Construct):
         if config.routing.route53.recovery_controller:
             arc = self._shared(config.recovery_stack_name, RecoveryStack)
             stack.add_stack_dependency(arc, "It moves those controls")
-            RecoveryAccess(self, "Recovery", config=config, control=self._functions["control"])
+            RecoveryAccess(
+                self, "Recovery", config=config, control=self._functions[Function.CONTROL]
+            )
 
-    def _face_accelerator(self, domain: DomainConfig) -> None:
+    def _add_accelerator_target(self, domain: DomainConfig) -> None:
         """Commands and forwards use the regional API, so the private one has no admin routes."""
+        admin = (Function.ADMIN, Function.CONTROL)
         api = Gateway(
             self,
             "PrivateGateway",
             name=f"{self._config.name}-private",
             limits=self._config.api,
-            servers={k: f for k, f in self._servers.items() if k not in ("admin", "control")},
+            aliases={each: alias for each, alias in self._aliases.items() if each not in admin},
             log_removal=self._log_removal,
             private_policy=private_policy(self._network.vpc),
         ).api
@@ -260,7 +249,7 @@ class Region(Construct):
             network=self._network,
             api=api,
             certificate=Domains(self, "Domains", domain=domain, api=api).certificate,
-            health=self._servers["health"],
+            health=self._aliases[Function.HEALTH],
         )
 
 

@@ -4,9 +4,8 @@ from contextlib import closing
 import pytest
 from openapi_spec_validator import validate
 
-from sunward_lambdas.http import STATUS
+from sunward.protocol import Code, Route
 from sunward_lambdas.rest import pages
-from sunward_stacks.api import OPEN_ROUTES
 from tests.support.configs import ROOT
 from tests.support.local import http
 from tests.support.world import EU, YOUR_REGION, World
@@ -60,17 +59,17 @@ def test_every_documented_operation_answers_as_documented(served):
 
 def test_every_route_of_every_function_is_documented(served):
     documented = [f"{method} {path.format(**SAMPLES)}" for method, path, _ in operations(served)]
-    for function in (served, served.admin, served.control, served.sign_in):
-        for route in function.door.routes:
-            pattern = re.sub(r"<\w+>", "[^/]+", f"{route.method} {route.rule}")
+    for route in Route:
+        for path in route.paths:
+            pattern = re.sub(r"<\w+>", "[^/]+", f"{route.method} {path}")
             assert any(re.fullmatch(pattern, each) for each in documented), pattern
 
 
-def test_the_routes_documented_as_open_are_those_that_the_gateway_leaves_open(region):
+def test_the_routes_documented_as_open_are_only_the_health_checks(region):
     unsigned = {
         method + path for method, path, each in operations(region) if each.get("security") == []
     }
-    assert unsigned == {route for route in OPEN_ROUTES if not route.startswith("HEAD")}
+    assert unsigned == {"GET/health", "GET/health/writes"}
 
 
 def test_every_query_parameter_is_documented(region):
@@ -81,4 +80,4 @@ def test_every_query_parameter_is_documented(region):
 def test_the_manual_gives_every_error_code_its_status():
     rows = re.findall(r"^\| (\d{3}) \| (.*)", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
     listed = {(code, int(status)) for status, row in rows for code in re.findall(r"`(\w+)`", row)}
-    assert set(STATUS.items()) - listed == set()
+    assert {(code, code.status) for code in Code} - listed == set()

@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import boto3
 from botocore.auth import SigV4Auth
@@ -19,11 +20,12 @@ from botocore.httpsession import URLLib3Session
 
 from sunward.config.schema import API_URL_OUTPUT
 from sunward.ownership import ControlTable
-from sunward.protocol.api_client import reachable_url
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 from tests.rehearsal.emulator import ROOT
 
 PROGRAMS = Path(sys.executable).parent
+_OWN_PROXIES = {name: os.environ.get(name, "") for name in ("HTTPS_PROXY", "https_proxy")}
+"""The CDK runs pip, which must reach its index and not the rehearsal's proxy."""
 HOST_APP = shlex.join([sys.executable, str(Path(__file__).with_name("host_app.py"))])
 
 
@@ -42,6 +44,7 @@ class Account:
 
     def cdk(self, *arguments):
         quiet = {
+            **_OWN_PROXIES,
             "CDK_DISABLE_CLI_TELEMETRY": "true",
             "CDK_DISABLE_VERSION_CHECK": "true",
             "CDK_HOME": str(self._folder),
@@ -118,15 +121,15 @@ class Account:
 
     def control_table(self, region):
         """What one region's replica holds."""
-        dynamodb = DynamoDBTransport(self.client("dynamodb", region))
-        return ControlTable(dynamodb, self.config.control_table_name, region).read()
+        dynamodb = DynamoDBTransport(self.client("dynamodb", region), time)
+        return ControlTable(dynamodb, self.config.control_table_name, region, time).read()
 
     @staticmethod
     def routes(*routes):
         return [f"arn:aws:execute-api:*:*:*/v1/{route}" for route in routes]
 
     def public_url(self, region):
-        """An address on the real AWS: give it only to Sunward, which sends to the emulator."""
+        """An address on the real AWS: give it only to Sunward, which uses the rehearsal's proxy."""
         (stack,) = self.client("cloudformation", region).describe_stacks(
             StackName=self.config.region_stack_name(region)
         )["Stacks"]
@@ -134,9 +137,10 @@ class Account:
         return outputs[API_URL_OUTPUT]
 
     def api_url(self, region):
-        url = reachable_url(self.public_url(region))
-        assert url.startswith(os.environ["AWS_ENDPOINT_URL"]), "the output names the real AWS"
-        return url.rstrip("/")
+        """The emulator's own address for the same API."""
+        url = urlsplit(self.public_url(region))
+        api, stage = url.hostname.partition(".")[0], url.path.strip("/")
+        return f"{os.environ['AWS_ENDPOINT_URL']}/_aws/execute-api/{api}/{stage}"
 
     def user(self, name, *actions, resources="*"):
         """The emulator checks the signatures and policies of IAM users, not of the root user."""

@@ -13,6 +13,7 @@ import venv
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.rehearsal.proxy import Proxy
 from tests.support.certificates import self_signed
 from tests.support.valkey import free_port
 
@@ -24,12 +25,16 @@ HOST = "127.0.0.1"
 def emulator(folder, cache_urls):
     """Yields the environment in which any AWS tool talks to it, as the account's root user."""
     port = free_port()
-    certificate, key = self_signed(folder)  # it enforces IAM only over TLS
+    apis = [f"*.execute-api.{region}.amazonaws.com" for region in cache_urls]
+    certificate, key = self_signed(folder, also=apis)  # it enforces IAM only over TLS
+    proxy = Proxy((HOST, port))
     environment = {
         **os.environ,
         "AWS_ENDPOINT_URL": f"https://{HOST}:{port}",
         "AWS_CA_BUNDLE": certificate,
         "NODE_EXTRA_CA_CERTS": certificate,
+        "HTTPS_PROXY": proxy.url,
+        "https_proxy": proxy.url,
         "NO_PROXY": HOST,
         "no_proxy": HOST,
     }
@@ -68,6 +73,7 @@ def emulator(folder, cache_urls):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        proxy.close()
 
 
 def _own_python():

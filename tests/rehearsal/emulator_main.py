@@ -5,6 +5,7 @@ The names patched here are private to ministack, which is why its version is pin
 
 import json
 import os
+import re
 
 import ministack.app
 from ministack.core import iam_actions
@@ -91,4 +92,5 @@ if __name__ == "__main__":
     wrap("AWS::Lambda::Function", "update", updating_with_local_cache)
     iam_actions.dynamodb_service_context = with_write_keys(iam_actions.dynamodb_service_context)
     ministack.app._port_is_bindable = lambda host, port: False  # or it takes port 443 too
+    ministack.app._EXECUTE_API_RE = re.compile(r"(\w+)\.execute-api\.[a-z0-9-]+\.amazonaws\.com$")
     ministack.app.main()

@@ -5,7 +5,6 @@ Regions upgrade one at a time, and clients that share a cache later still.
 
 import json
 import re
-import time
 from contextlib import closing
 
 import pytest
@@ -138,9 +137,9 @@ class TestCache:
 
 class TestControlRows:
     @pytest.fixture
-    def world(self, aws, cache_url, monkeypatch):
-        monkeypatch.setattr(time, "time", lambda: 1_932_000_000.0)
-        with closing(World((CONFIGS / "scheduled.toml").read_text(), cache_url)) as world:
+    def world(self, aws, cache_url, clock):
+        clock.wall = 1_932_000_000.0
+        with closing(World((CONFIGS / "scheduled.toml").read_text(), cache_url, clock)) as world:
             world.us.seconds_left = 10.5  # too little for a tick to wait out a handover in
             yield world
 

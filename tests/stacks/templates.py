@@ -93,8 +93,8 @@ class Stack:
     def follow(self, reference):
         return self.resources[reference.partition("<")[2].partition(">")[0].partition(".")[0]]
 
-    def function(self, module):
-        (found,) = [f for f in self.all("Lambda::Function") if f".{module}." in f["Handler"]]
+    def function(self, name):
+        (found,) = [f for f in self.all("Lambda::Function") if name in f["Handler"].split(".")]
         return found
 
     def invoked(self, reference):

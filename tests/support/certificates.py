@@ -6,13 +6,14 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def self_signed(folder, host=None):
+def self_signed(folder, host=None, also=()):
     """The paths of a new certificate for `host`, or else 127.0.0.1, and of its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=Sunward tests")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    hosts = x509.SubjectAlternativeName([x509.DNSName(host) if host else loopback])
+    first = x509.DNSName(host) if host else loopback
+    hosts = x509.SubjectAlternativeName([first, *map(x509.DNSName, also)])
     certificate = (
         x509.CertificateBuilder(
             name, name, key.public_key(), x509.random_serial_number(), now - day, now + day

@@ -7,10 +7,11 @@ import pytest
 import valkey
 from botocore.httpsession import URLLib3Session
 
-import sunward
+from sunward.clients.connect.factory import make_connected
 from sunward.stages.cache import backlog
 from sunward_cli.local.cache import EmbeddedCache
 from sunward_cli.local.dynamodb.emulator import Emulator
+from tests.support.clock import FakeClock
 from tests.support.configs import SHOP, config_from
 from tests.support.region import MotoRegion
 from tests.support.tables import cached_client, create_tables
@@ -25,7 +26,8 @@ def only_loopback(monkeypatch):
     send = URLLib3Session.send
 
     def guarded(self, request):
-        if urlsplit(request.url).hostname not in ("127.0.0.1", "localhost"):
+        first_hop = self._proxy_config.proxy_url_for(request.url) or request.url
+        if urlsplit(first_hop).hostname not in ("127.0.0.1", "localhost"):
             pytest.fail(f"a test tried to reach {request.url}")
         return send(self, request)
 
@@ -36,7 +38,7 @@ def only_loopback(monkeypatch):
 def no_backlog_left():
     """A backlog belongs to the process, and would keep the next test's reads from the cache."""
     yield
-    for each in backlog._by_url.values():
+    for each in backlog._backlogs.values():
         each.pending.clear()
 
 
@@ -86,8 +88,13 @@ def each_cache_url(request):
 
 
 @pytest.fixture
-def region(aws, cache_url):
-    return MotoRegion(config_from(SHOP), cache_url)
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def region(aws, cache_url, clock):
+    return MotoRegion(config_from(SHOP), cache_url, clock=clock)
 
 
 @pytest.fixture
@@ -108,21 +115,24 @@ def wire(client):
 
 
 @pytest.fixture
-def world(aws, cache_url):
-    with closing(World(ONE_REGION, cache_url)) as world:
+def world(aws, cache_url, clock):
+    with closing(World(ONE_REGION, cache_url, clock)) as world:
         yield world
 
 
 @pytest.fixture
-def homes(aws, cache_url):
-    with closing(World(YOUR_REGION, cache_url)) as world:
+def homes(aws, cache_url, clock):
+    with closing(World(YOUR_REGION, cache_url, clock)) as world:
         yield world
 
 
 @pytest.fixture
-def connect():
+def connect(clock):
+    """`sunward.connect`, on the test's clock."""
     with ExitStack() as cleanup:
-        yield lambda *urls, **more: cleanup.enter_context(closing(sunward.connect(*urls, **more)))
+        yield lambda *urls, **more: cleanup.enter_context(
+            closing(make_connected(clock, *urls, **more))
+        )
 
 
 @pytest.fixture(scope="session")

@@ -18,9 +18,8 @@ from sunward.runtime.settings import parse_settings
 from sunward_cli.local.gateway import DEVELOPER, proxy_event, proxy_response
 from sunward_cli.local.http.messages import HttpRequest
 from sunward_cli.tables import table_definitions
-from sunward_lambdas.handlers.admin import Admin
-from sunward_lambdas.handlers.api import data_door
-from sunward_lambdas.handlers.invalidator import StreamHandler
+from sunward_lambdas.handlers import admin, api, invalidator
+from tests.support.clock import FakeClock, on_clock
 from tests.support.wiretap import Wiretap
 
 
@@ -45,14 +44,16 @@ class Response(NamedTuple):
 
 
 class MotoRegion:
-    def __init__(self, config, cache_url, name="us-east-1"):
+    def __init__(self, config, cache_url, name="us-east-1", clock=None):
         self.config = config
+        self.clock = clock or FakeClock()
         self.env = {
             "AWS_REGION": name,
+            "SUNWARD_SIGN_IN_ROLE": "arn:aws:iam::123456789012:role/signed-in",
             "SUNWARD_TABLE_ARN_PREFIX": f"arn:aws:dynamodb:{name}:123456789012:table/",
             "SUNWARD_CACHE_URL": cache_url or "",
         }
-        self.settings = parse_settings(orjson.loads(settings_json(config)), self.env)
+        self.settings = parse_settings(orjson.loads(settings_json(config)), os.environ | self.env)
         self.boto3 = boto3.client("dynamodb", name)
         """Goes round Sunward, as the console or replication would."""
         self._streams = boto3.client("dynamodbstreams", name)
@@ -65,13 +66,16 @@ class MotoRegion:
         self.wire = Wiretap(self.session.get_component("event_emitter"))
         self.restart()
 
+    def build(self, module):
+        return module.build(self.settings, self.session, self.clock)
+
     def restart(self):
-        self.door = data_door(self.settings, self.session)
-        self.stream_handler = StreamHandler(self.settings, self.session)
+        self.api = self.build(api)
+        self.stream_handler = self.build(invalidator)
 
     @cached_property
     def admin(self):
-        return Admin(self.settings, self.session)
+        return self.build(admin)
 
     def follow(self, table):
         """Read this table's stream, in place of any that an earlier table of its name had."""
@@ -85,14 +89,18 @@ class MotoRegion:
         return int(self.seconds_left * 1000)
 
     def handler_for(self, target):
-        return (self.admin.door if target.startswith("/admin/") else self.door).handle
+        return (self.admin if target.startswith("/admin/") else self.api).handle
 
     def request(self, method, target, body=b"", headers=None):
         if not isinstance(body, bytes):
             body = body.encode() if isinstance(body, str) else wire.dumps(body)
-        event = proxy_event(HttpRequest(method, target, headers or {}, body))
-        event["requestContext"]["identity"]["userArn"] = self.caller
-        return Response(*proxy_response(self.handler_for(target)(event, self)))
+        return Response(*self.invoke(HttpRequest(method, target, headers or {}, body), self.caller))
+
+    def invoke(self, request, caller):
+        event = proxy_event(request)
+        event["requestContext"]["identity"]["userArn"] = caller
+        event["requestContext"]["requestTimeEpoch"] = int(self.clock.time() * 1000)
+        return proxy_response(self.handler_for(request.target)(event, self))
 
     def get(self, target, **headers):
         return self.request("GET", target, headers=headers)
@@ -121,17 +129,18 @@ class MotoRegion:
                 records.append({**record, "eventSourceARN": arn})
         return records
 
-    def connected(self, make, **arguments):
+    def connected(self, factory, **arguments):
         """A client or resource, made as in a function that a stack has connected."""
         with tempfile.NamedTemporaryFile() as file:
             file.write(settings_json(self.config))
             file.flush()
             with mock.patch.dict(os.environ, self.env, SUNWARD_SETTINGS=file.name):
-                return make(session=boto3.Session(botocore_session=self.session), **arguments)
+                session = boto3.Session(botocore_session=self.session)
+                return on_clock(self.clock, factory, session=session, **arguments)
 
     def deliver(self, records=None):
         records = self.stream_records() if records is None else records
-        self.stream_handler.handle(orjson.loads(wire.dumps({"Records": records})))
+        self.stream_handler.handle(orjson.loads(wire.dumps({"Records": records})), self)
 
     def everything(self):
         tables = self.settings.tables

@@ -1,20 +1,15 @@
 """Several regions' real handlers on moto, calling each other over loopback."""
 
-import time
 from contextlib import ExitStack, closing
 from functools import partial
-from types import SimpleNamespace
 
-import pytest
-
-from sunward_cli.local.gateway import proxy_event, proxy_response
+from sunward.protocol import Route
+from sunward_cli.local.gateway import DEVELOPER
 from sunward_cli.local.http.messages import HttpResponse
 from sunward_cli.local.http.servers import HttpServer
 from sunward_cli.tables import control_table_definition
-from sunward_lambdas.control import STATUS_PATH
-from sunward_lambdas.handlers.control import Control
-from sunward_lambdas.handlers.health import Health
-from sunward_lambdas.handlers.sign_in import SignIn
+from sunward_lambdas.handlers import control, health, sign_in
+from tests.support.clock import FakeClock
 from tests.support.configs import config_from
 from tests.support.region import MotoRegion
 
@@ -45,12 +40,12 @@ DOWN = HttpResponse(503, {}, b'{"code": "unavailable", "detail": "It is down."}'
 
 
 class ServedRegion(MotoRegion):
-    def __init__(self, config, cache_url, name, cleanup):
-        super().__init__(config, cache_url, name)
+    def __init__(self, config, cache_url, name, clock, cleanup):
+        super().__init__(config, cache_url, name, clock)
         self.boto3.create_table(**control_table_definition(config))
-        self.control = Control(self.settings, self.session)
-        self.health = Health(self.settings, self.session)
-        self.sign_in = SignIn(self.settings, self.session, "arn:aws:iam::123456789012:role/lent")
+        self.control = self.build(control)
+        self.health = self.build(health)
+        self.sign_in = self.build(sign_in)
         self.server = cleanup.enter_context(closing(HttpServer()))
         self.server.serve(self._serve)
         self.received = []
@@ -60,7 +55,9 @@ class ServedRegion(MotoRegion):
     def handler_for(self, target):
         if target.startswith("/admin/control/"):
             return self.control.handle
-        return self.sign_in.door.handle if target == "/sign-in" else super().handler_for(target)
+        if target.startswith("/health"):
+            return self.health.handle
+        return self.sign_in.handle if target == "/sign-in" else super().handler_for(target)
 
     def task(self, task, **more):
         self.control.handle({"task": task, **more}, self)
@@ -73,11 +70,9 @@ class ServedRegion(MotoRegion):
         return self.gateway(request, partial(self._invoke, request))
 
     def _invoke(self, request):
-        if request.path == STATUS_PATH and request.header("Authorization"):
+        if request.path == Route.STATUS.path and request.header("Authorization"):
             self.on_probe()
-        if request.target.startswith("/health"):
-            return proxy_response(self.health.handle(request.path, request.method))
-        return proxy_response(self.handler_for(request.target)(proxy_event(request), self))
+        return self.invoke(request, DEVELOPER)
 
 
 class World:
@@ -86,25 +81,19 @@ class World:
     It does so when told to, and to a region whose status another asks for.
     """
 
-    def __init__(self, text, cache_url):
+    def __init__(self, text, cache_url, clock=None):
         self._cleanup = ExitStack()
-        self._patches = self._cleanup.enter_context(pytest.MonkeyPatch.context())
+        self.clock = clock or FakeClock()
         config = config_from(text)
         self.us, self.eu = self.regions = [
-            ServedRegion(config, cache_url, name, self._cleanup) for name in (US, EU)
+            ServedRegion(config, cache_url, name, self.clock, self._cleanup) for name in (US, EU)
         ]
         self.urls = [region.server.url for region in self.regions]
         self.stalled = set()
         """The regions that replication does not reach."""
         for region in self.regions:
             region.on_probe = partial(self._replicate_to, region)
-        self._waited = 0
-        clock = SimpleNamespace(monotonic=lambda: self._waited, sleep=self._wait)
-        self._patches.setattr("sunward.ownership.handover.probe.time", clock)
         self.deploy()
-
-    def _wait(self, seconds):
-        self._waited += 10 * seconds  # so that a probe that fails asks only a few times
 
     def deploy(self):
         for region in self.regions:
@@ -124,8 +113,8 @@ class World:
                 target.boto3.put_item(TableName="shop.control", Item=row)
 
     def skip(self, seconds):
-        now = time.time
-        self._patches.setattr(time, "time", lambda: now() + seconds)
+        """Moves only the wall clock, as when a function has been frozen."""
+        self.clock.wall += seconds
 
     def hand_over(self, source, to, scope="primary"):
         assert change(source, "begin", scopes=[scope], to=to).status == 200

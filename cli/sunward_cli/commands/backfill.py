@@ -9,7 +9,7 @@ import orjson
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from sunward.protocol import ApiClient
+from sunward.protocol import ApiClient, Route
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import ask, find_target
 
@@ -47,7 +47,7 @@ def backfill(table: str, rate: int, parallel: int, config_path: Path, local: int
     for region in target.regions:
         name = quote(f"{target.name}-{table.strip()}-{region}", safe="")
         job = _Job(table.strip(), Path(f".sunward-backfill-{name}.json"), min(parallel, rate))
-        job.run(target.gateway(region), rate, f"{target.kind} {region}")
+        job.run(target.api(region), rate, f"{target.kind} {region}")
         stamped, scanned = stamped + job.state["stamped"], max(scanned, job.state["scanned"])
     click.echo(f"{target.kind}: looked at {scanned:,} items, and stamped {stamped:,}.")
 
@@ -69,7 +69,7 @@ class _Job:
             except (ValueError, LookupError, TypeError):
                 raise click.ClickException(f"{path} is damaged. Delete it.") from None
 
-    def run(self, gateway: ApiClient, rate: int, label: str) -> None:
+    def run(self, api: ApiClient, rate: int, label: str) -> None:
         segments = len(self.state["cursors"])
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         self._progress = Progress(*columns, console=Console(stderr=True))
@@ -77,18 +77,18 @@ class _Job:
         with self._progress, ThreadPoolExecutor(segments) as pool:
             share = max(rate / segments, 1)
             try:
-                list(pool.map(lambda at: self._work(gateway, at, share), range(segments)))
+                list(pool.map(lambda at: self._work(api, at, share), range(segments)))
             finally:
                 self._stopping.set()
             self._progress.update(self._task, total=self.state["scanned"])
         self._path.unlink(missing_ok=True)
 
-    def _work(self, gateway: ApiClient, segment: int, rate: float) -> None:
+    def _work(self, api: ApiClient, segment: int, rate: float) -> None:
         cursors = self.state["cursors"]
         where = {"table": self._table, "segment": segment, "segments": len(cursors), "rate": rate}
         while cursors[segment] != _END and not self._stopping.is_set():
             request = {**where, "cursor": cursors[segment]}
-            done = ask(gateway, "POST", "/admin/backfill", request, _TRIES)
+            done = ask(api, Route.BACKFILL, request, _TRIES)
             if not done["stamps_here"]:
                 return
             with self._lock:

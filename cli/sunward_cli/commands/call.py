@@ -6,12 +6,13 @@ from urllib.parse import parse_qsl, quote, urlencode
 import click
 from botocore.exceptions import BotoCoreError
 
+from sunward.protocol import CACHE_HEADER, REGION_HEADER
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import find_target, known_region
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _METHODS = click.Choice([*_READS, "PUT", "PATCH", "POST", "DELETE"], case_sensitive=False)
-_SHOWN_HEADERS = ("X-Cache", "Sunward-Region", "Retry-After", "Allow")
+_SHOWN_HEADERS = (CACHE_HEADER, REGION_HEADER, "Retry-After", "Allow")
 
 _HEADER = re.compile(r" *([\w!#$%&'*+.^`|~-]+) *:([ -~]*)", re.ASCII)
 _ESCAPE_OR_PERCENT = re.compile(r"%([0-9A-Fa-f]{2})?")
@@ -47,10 +48,10 @@ def call(
     # An admin route acts on one region, so it is never left to chance which.
     anywhere = not (region or path.lstrip("/").startswith("admin/"))
     shared = target.front_door("read" if method in _READS else "write") if anywhere else None
-    gateway = shared or target.gateway(known_region(target.regions, region or target.regions[0]))
-    click.echo(f"{target.kind} {gateway.region}: {method} {gateway.url}{encoded}", err=True)
+    api = shared or target.api(known_region(target.regions, region or target.regions[0]))
+    click.echo(f"{target.kind} {api.region}: {method} {api.url}{encoded}", err=True)
     try:
-        response = gateway.send(method, encoded, body, sent_headers)
+        response = api.send(method, encoded, body, sent_headers)
     except BotoCoreError as error:
         raise click.ClickException(str(error)) from None
     shown = [

@@ -60,13 +60,13 @@ def _report(line: str) -> None:
 def _welcome(config: Config, urls: dict[str, str], lag: float, log_path: Path) -> str:
     name, table = next(iter(config.tables.items()))
     path = f"/tables/{name}/items/" + "/".join(map(_sample, table.key, ("ada", "1001")))
-    uses_dax = config.cache.engine == "dax"
+    is_left_out = config.cache.engine.is_proxy
     first, last = urls[config.regions[0]], urls[config.regions[-1]]
     return "\n".join(
         [
             click.style(f"{config.name} is ready, with {lag:g} s of replication lag.", bold=True),
             "",
-            *(["DAX has no emulator, so it plays no part here.", ""] if uses_dax else []),
+            *(["DAX has no emulator, so it plays no part here.", ""] if is_left_out else []),
             *(f"  {region:<16}{urls[region]}" for region in config.regions),
             f"  {'Write URL':<16}{urls['write']}  (leads to a region that takes writes)",
             f"  {'Read URL':<16}{urls['read']}  (leads to the first healthy region)",
@@ -86,9 +86,9 @@ def _welcome(config: Config, urls: dict[str, str], lag: float, log_path: Path) -
 
 
 def _who_writes(config: Config) -> str:
-    if config.routing.write_mode == "any-region":
+    if not config.routing.write_mode.has_owners:
         return "Every region takes writes, and the last writer wins."
-    if config.routing.write_mode == "one-region":
+    if config.routing.write_mode.has_primary:
         owners = f"{config.tables_region} owns writes"
     else:
         owners = ", ".join(f"{owner} owns {home}" for home, owner in config.first_owners.items())

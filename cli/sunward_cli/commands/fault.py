@@ -5,7 +5,7 @@ import click
 
 from sunward.core import Limit
 from sunward_cli.options import DEFAULT_PORT, LAG, PORT, LocalOptionCommand
-from sunward_cli.targets import Local, ask, known_region
+from sunward_cli.targets import Local, ask_path, known_region
 
 KINDS = [kind for kind in get_args(Limit) if kind != "unknown"]
 
@@ -127,13 +127,11 @@ def _cause(faults: list[dict[str, Any]], region: str | None) -> None:
 
 
 def _local_run() -> Local:
-    run = Local(click.get_current_context().meta.get(_PORT_KEY, DEFAULT_PORT))
-    run.control.region = run.kind  # what a refusal is said to come from
-    return run
+    return Local(click.get_current_context().meta.get(_PORT_KEY, DEFAULT_PORT))
 
 
 def _ask(run: Local, method: str, path: str = "", document: Any = None) -> Any:
-    return ask(run.control, method, f"/faults{path}", document)
+    return ask_path(run.control, method, f"/faults{path}", document)
 
 
 def _show(faults: list[dict[str, Any]], verb: str) -> None:

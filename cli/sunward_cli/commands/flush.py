@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from sunward.protocol import Route
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import ask, find_target, known_region
 
@@ -15,12 +16,12 @@ MAX_ROUNDS = 100
 def flush(region: str | None, config_path: Path, local: int | None) -> None:
     """Empty a region's cache. Its tables take every read until it fills again."""
     target = find_target(config_path, local)
-    gateway = target.gateway(known_region(target.regions, region or target.regions[0]))
+    api = target.api(known_region(target.regions, region or target.regions[0]))
     deleted = 0
     for _ in range(MAX_ROUNDS):
-        outcome = ask(gateway, "POST", "/admin/flush")
+        outcome = ask(api, Route.FLUSH)
         deleted += outcome["deleted"]
         if outcome["done"]:
-            click.echo(f"{target.kind} {gateway.region}: emptied the cache of {deleted:,} keys.")
+            click.echo(f"{target.kind} {api.region}: emptied the cache of {deleted:,} keys.")
             return
     raise click.ClickException(f"Deleted {deleted:,} keys, but the cache fills as fast. Try again.")

@@ -11,11 +11,10 @@ from botocore.exceptions import BotoCoreError
 from rich.console import Console
 from rich.table import Table
 
-from sunward.ownership import ScopeState
-from sunward.protocol import ApiClient
-from sunward.runtime import PRIMARY
+from sunward.ownership import PRIMARY, ScopeState
+from sunward.protocol import ApiClient, Route
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
-from sunward_cli.targets import Refused, Target, ask, find_target
+from sunward_cli.targets import RequestFailed, Target, ask, find_target
 from sunward_cli.views import RegionView, Views, newest_states
 
 _ANSWER_SECONDS = 6
@@ -70,8 +69,8 @@ def _routing_controls(
     for region, (_, view) in zip(views.regions, examined, strict=True):
         if view and view.has_routing_controls:
             try:
-                on = ask(views.gateway(region), "GET", "/admin/control/routing-controls")["on"]
-            except Refused as error:
+                on = ask(views.api(region), Route.CONTROLS)["on"]
+            except RequestFailed as error:
                 report = {"on": None, "agree": None, "error": error.message}
             else:
                 return {"on": on, "agree": on == [owner], "error": None}
@@ -81,9 +80,9 @@ def _routing_controls(
 def _examine(views: Views, region: str) -> tuple[Report, RegionView | None]:
     found: Report = dict.fromkeys(("health", "scopes", "replication_lag", "cache", "error"))
     try:
-        gateway = views.gateway(region)
+        api = views.api(region)
         with ThreadPoolExecutor() as pool:
-            health, cache = pool.submit(_health, gateway), pool.submit(_cache, gateway)
+            health, cache = pool.submit(_health, api), pool.submit(_cache, api)
             asked = pool.submit(views.of, region)
         found |= {"health": health.result(), "cache": cache.result()}
         view = asked.result()
@@ -92,17 +91,17 @@ def _examine(views: Views, region: str) -> tuple[Report, RegionView | None]:
     return found | {"scopes": _scopes(view.states), "replication_lag": view.replication_lag}, view
 
 
-def _health(gateway: ApiClient) -> str:
+def _health(api: ApiClient) -> str:
     try:
-        code = gateway.send("GET", "/health").status_code
+        code = api.call(Route.HEALTH).status_code
     except BotoCoreError:
         return "unreachable"
     return "ok" if code == 200 else "unhealthy" if code >= 500 else "unknown"
 
 
-def _cache(gateway: ApiClient) -> Any:
-    with suppress(Refused):
-        return ask(gateway, "GET", "/admin/cache")
+def _cache(api: ApiClient) -> Any:
+    with suppress(RequestFailed):
+        return ask(api, Route.CACHE_STATE)
     return None
 
 

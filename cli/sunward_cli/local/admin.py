@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
+from sunward.protocol import Code
 from sunward_cli.local.faults import AnyFault, BadFault, Fault, Faults
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_method
 from sunward_cli.targets import CONTROL_PATH
@@ -31,7 +32,7 @@ class LocalAdmin:
             return refusal
         if _may_be_from_a_web_page(request):
             detail = "Faults need Content-Type: application/json, and no Origin header."
-            return problem(403, "forbidden", detail, "Use `sunward fault`.")
+            return problem(403, Code.FORBIDDEN, detail, "Use `sunward fault`.")
         try:
             faults = self._act(request, int(route[1]) if route[1] else None)
         except BadFault as error:

@@ -1,9 +1,12 @@
-"""A region's cache."""
+"""A region's cache, and a relay to it. A fault blocks the relay, and never a user's own server."""
 
+import selectors
 import socket
+import socketserver
 import threading
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 from fakeredis import TcpFakeServer
@@ -11,7 +14,10 @@ from valkey import Valkey
 from valkey.exceptions import ValkeyError
 
 from sunward.config import Config
+from sunward.core import Engine
 from sunward_cli.local.children import LOOPBACK
+
+_VALKEY_PORT = 6379
 
 
 class _Server(TcpFakeServer):
@@ -54,12 +60,56 @@ def check_reachable(url: str) -> None:
 
 def with_embedded_cache(config: Config) -> Config:
     """It is one Valkey node, and nothing stands in for DAX."""
-    return _with_cache(config, engine=config.cache.engine.replace("dax", "none"), node_groups=1)
+    engine = Engine.NONE if config.cache.engine.is_proxy else config.cache.engine
+    return _with_cache(config, engine=engine, node_groups=1)
 
 
 def with_own_cache(config: Config) -> Config:
-    return _with_cache(config, engine="valkey")
+    return _with_cache(config, engine=Engine.VALKEY)
 
 
 def _with_cache(config: Config, **changes: object) -> Config:
     return config.model_copy(update={"cache": config.cache.model_copy(update=changes)})
+
+
+def can_relay(url: str) -> bool:
+    """A certificate would not name the relay."""
+    return urlsplit(url).scheme in ("valkey", "redis")
+
+
+class _Handler(socketserver.BaseRequestHandler):
+    server: "Relay"
+
+    def handle(self) -> None:
+        with (
+            suppress(OSError),
+            socket.create_connection(self.server.cache) as cache,
+            selectors.DefaultSelector() as selector,
+        ):
+            for ends in (self.request, cache), (cache, self.request):
+                ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                selector.register(ends[0], selectors.EVENT_READ, ends)
+            while True:
+                for ready, _ in selector.select():
+                    source, sink = ready.data
+                    if self.server.blocked or not (data := source.recv(1 << 16)):
+                        return
+                    sink.sendall(data)
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, cache_url: str) -> None:
+        super().__init__((LOOPBACK, 0), _Handler)
+        parts = urlsplit(cache_url)
+        user, at, _ = parts.netloc.rpartition("@")
+        self.url = parts._replace(netloc=f"{user}{at}{LOOPBACK}:{self.server_address[1]}").geturl()
+        self.cache = parts.hostname, parts.port or _VALKEY_PORT
+        self.blocked = False
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()

@@ -3,18 +3,26 @@
 import itertools
 import threading
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from sunward.config import Config
 from sunward.core import Limit
+from sunward_cli.local.cache import Relay
 from sunward_cli.local.dynamodb.capacity.buckets import Access, Buckets, Resource
-from sunward_cli.local.relay import Relay
+from sunward_cli.local.dynamodb.replication import Replication
+from sunward_cli.local.region import LocalRegion
 from sunward_cli.options import MAX_LAG
 
-if TYPE_CHECKING:
-    from sunward_cli.local.run import LocalRun
+
+class Parts(NamedTuple):
+    """Of a local run: those that a fault can break."""
+
+    config: Config
+    regions: Mapping[str, LocalRegion]
+    replication: Replication
 
 
 class BadFault(Exception):
@@ -35,15 +43,15 @@ class Fault(BaseModel):
     @abstractmethod
     def description(self) -> str: ...
 
-    def resolve(self, run: "LocalRun") -> None:
+    def resolve(self, run: Parts) -> None:
         """Spell its names as the run does. Raises `BadFault` if it cannot be caused."""
         self.region = _known("region", self.region, run.regions)
 
     @abstractmethod
-    def cause(self, run: "LocalRun") -> None: ...
+    def cause(self, run: Parts) -> None: ...
 
     @abstractmethod
-    def mend(self, run: "LocalRun") -> None: ...
+    def mend(self, run: Parts) -> None: ...
 
 
 class LoweredLimit(Fault):
@@ -64,7 +72,7 @@ class LoweredLimit(Fault):
         units = f"{self.units:,} {self.access} unit{'' if self.units == 1 else 's'}"
         return f"{self.kind} limit of {units} a second on {where}"
 
-    def resolve(self, run: "LocalRun") -> None:
+    def resolve(self, run: Parts) -> None:
         super().resolve(run)
         self.table = _known("table", self.table, run.config.tables)
         if self.index is not None:
@@ -76,16 +84,16 @@ class LoweredLimit(Fault):
             detail = f"The {self.kind} limit is {usual:,} {self.access} units a second."
             raise BadFault(detail, "A fault can only lower it.")
 
-    def cause(self, run: "LocalRun") -> None:
+    def cause(self, run: Parts) -> None:
         self._buckets(run).set_rate(self._resource(run), self.kind, self.units)
 
-    def mend(self, run: "LocalRun") -> None:
+    def mend(self, run: Parts) -> None:
         self._buckets(run).set_rate(self._resource(run), self.kind, None)
 
-    def _buckets(self, run: "LocalRun") -> Buckets:
+    def _buckets(self, run: Parts) -> Buckets:
         return run.regions[self.region].database.buckets
 
-    def _resource(self, run: "LocalRun") -> Resource:
+    def _resource(self, run: Parts) -> Resource:
         return Resource(run.config.physical_name(self.table), self.index, self.access)
 
 
@@ -96,11 +104,11 @@ class RegionDown(Fault):
     def description(self) -> str:
         return "the region is down"
 
-    def cause(self, run: "LocalRun") -> None:
+    def cause(self, run: Parts) -> None:
         run.replication.hold(self.region, self.type)
         run.regions[self.region].is_down = True
 
-    def mend(self, run: "LocalRun") -> None:
+    def mend(self, run: Parts) -> None:
         run.replication.release(self.region, self.type)
         run.regions[self.region].is_down = False
 
@@ -112,10 +120,10 @@ class CutReplication(Fault):
     def description(self) -> str:
         return "replication to and from it is cut"
 
-    def cause(self, run: "LocalRun") -> None:
+    def cause(self, run: Parts) -> None:
         run.replication.hold(self.region, self.type)
 
-    def mend(self, run: "LocalRun") -> None:
+    def mend(self, run: Parts) -> None:
         run.replication.release(self.region, self.type)
 
 
@@ -127,10 +135,10 @@ class ChangedLag(Fault):
     def description(self) -> str:
         return f"writes take {self.seconds:g} s to reach it"
 
-    def cause(self, run: "LocalRun") -> None:
+    def cause(self, run: Parts) -> None:
         run.replication.lags[self.region] = self.seconds
 
-    def mend(self, run: "LocalRun") -> None:
+    def mend(self, run: Parts) -> None:
         del run.replication.lags[self.region]
 
 
@@ -141,20 +149,20 @@ class StoppedCache(Fault):
     def description(self) -> str:
         return "its cache is stopped"
 
-    def resolve(self, run: "LocalRun") -> None:
+    def resolve(self, run: Parts) -> None:
         super().resolve(run)
         self._relay(run)
 
-    def cause(self, run: "LocalRun") -> None:
+    def cause(self, run: Parts) -> None:
         self._relay(run).blocked = True
 
-    def mend(self, run: "LocalRun") -> None:
+    def mend(self, run: Parts) -> None:
         self._relay(run).blocked = False
 
-    def _relay(self, run: "LocalRun") -> Relay:
+    def _relay(self, run: Parts) -> Relay:
         if relay := run.regions[self.region].cache_relay:
             return relay
-        if run.config.cache.engine != "valkey":
+        if not run.config.cache.engine.has_nodes:
             raise BadFault("This run has no cache.", 'Set engine = "valkey", or give --cache.')
         raise BadFault(
             "A cluster or a TLS server cannot be stopped from here.", "Stop it yourself."
@@ -170,7 +178,7 @@ AnyFault = Annotated[
 class Faults:
     """Those in force, by number."""
 
-    def __init__(self, run: "LocalRun") -> None:
+    def __init__(self, run: Parts) -> None:
         self._run = run
         self._lock = threading.Lock()
         self._numbers = itertools.count(1)

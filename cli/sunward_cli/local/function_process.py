@@ -1,7 +1,7 @@
 """One instance of a function: an event on each line of input, its result on each line of output."""
 
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 import time
@@ -18,10 +18,10 @@ class Context:
         return int((self._deadline - time.monotonic()) * 1000)
 
 
-def main(module: str, seconds: float) -> None:
+def main(name: str, seconds: float) -> None:
     results = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what the handler prints is its log
-    handler = importlib.import_module(module).handler
+    handler = pkgutil.resolve_name(name)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends the process, whatever it is doing
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_REAL, seconds)

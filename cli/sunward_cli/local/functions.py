@@ -23,10 +23,12 @@ class FunctionFailed(Exception):
     pass
 
 
-class Function:
-    def __init__(self, module: str, seconds: float, env: Mapping[str, str], log: IO[bytes]) -> None:
+class FunctionPool:
+    def __init__(
+        self, handler: str, seconds: float, env: Mapping[str, str], log: IO[bytes]
+    ) -> None:
         """An instance is stopped once an event has taken `seconds`. Its start-up does not count."""
-        self._module = module
+        self._handler = handler
         self._seconds = seconds
         self._env = env
         self._log = log
@@ -85,7 +87,7 @@ class Function:
     def _failure(self, cause: str) -> FunctionFailed:
         """One that the instance could not log for itself."""
         if not self._closed:
-            self._log.write(f"{self._module} failed: {cause}.\n".encode())
+            self._log.write(f"{self._handler} failed: {cause}.\n".encode())
             self._log.flush()
         return FunctionFailed(cause)
 
@@ -100,6 +102,6 @@ class Function:
     def _grow(self) -> None:
         if self._closed:
             raise FunctionFailed("the local run is stopping")
-        command = "sunward_cli.local.function_process", self._module, str(self._seconds)
+        command = "sunward_cli.local.function_process", self._handler, str(self._seconds)
         self._instances.append(children.start(*command, env=self._env, log=self._log))
         self._idle.append(self._instances[-1])

@@ -11,9 +11,9 @@ from typing import Any
 from urllib.parse import parse_qs, quote
 
 from sunward.core import READS
-from sunward.protocol import FORWARD_HEADER, OPERATION_HEADER
+from sunward.protocol import FORWARD_HEADER, OPERATION_HEADER, Code, GatewayCode
 from sunward_cli.local.dynamodb.emulator import ACCOUNT
-from sunward_cli.local.functions import MAX_PAYLOAD_BYTES, Function, FunctionFailed
+from sunward_cli.local.functions import MAX_PAYLOAD_BYTES, FunctionFailed, FunctionPool
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem
 from sunward_cli.local.threads import in_a_thread
 
@@ -84,25 +84,29 @@ def refuse_long_url(region: str, request: HttpRequest) -> HttpResponse | None:
         )
     else:
         return None
-    return problem(414, "request_too_large", detail, "Use /dynamodb, which takes keys in the body.")
+    return problem(
+        414, Code.REQUEST_TOO_LARGE, detail, "Use /dynamodb, which takes keys in the body."
+    )
 
 
 def invoke(
-    function: Function, request: HttpRequest, caller: str | None, tables: Container[str] = ()
+    function: FunctionPool, request: HttpRequest, caller: str | None, tables: Container[str] = ()
 ) -> HttpResponse:
     """Failures have the deployed gateway's statuses and codes. See `_kind` for `tables`."""
     event = proxy_event(request, caller)
     if len(event["body"] or "") > MAX_PAYLOAD_BYTES:
         detail = f"The body is {len(request.body):,} bytes."
-        return problem(413, "request_too_large", detail, "Keep a request under 4 MB.")
+        return problem(413, Code.REQUEST_TOO_LARGE, detail, "Keep a request under 4 MB.")
     try:
         running = in_a_thread(partial(function.invoke, event, _kind(request, tables)))
         result = running.result(INTEGRATION_SECONDS)
     except FunctionFailed as error:
-        return problem(502, "gateway_error", f"The function failed: {error}.", _MAY_HAVE_WRITTEN)
+        return problem(
+            502, GatewayCode.GATEWAY_ERROR, f"The function failed: {error}.", _MAY_HAVE_WRITTEN
+        )
     except TimeoutError:  # the function runs on, as on AWS
         detail = f"The function did not answer within {INTEGRATION_SECONDS} s."
-        return problem(504, "outcome_unknown", detail, _MAY_HAVE_WRITTEN)
+        return problem(504, Code.OUTCOME_UNKNOWN, detail, _MAY_HAVE_WRITTEN)
     return proxy_response(result)
 
 

@@ -10,21 +10,24 @@ import click
 import orjson
 
 from sunward.config import Config
-from sunward.core import MALFORMED
+from sunward.core import MALFORMED, Clock
+from sunward.protocol import Code, Function, Route
 from sunward.runtime import CACHE_URL_VARIABLE, SIGN_IN_ROLE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
 from sunward_cli.local import cloudwatch, gateway
-from sunward_cli.local.cache import EmbeddedCache
+from sunward_cli.local.cache import EmbeddedCache, Relay, can_relay
 from sunward_cli.local.dynamodb.database import Database
 from sunward_cli.local.dynamodb.emulator import ACCOUNT, Emulator, Record
 from sunward_cli.local.dynamodb.replication import Replication
-from sunward_cli.local.functions import Function, FunctionFailed
-from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_method
+from sunward_cli.local.functions import FunctionFailed, FunctionPool
+from sunward_cli.local.http.messages import (
+    HttpRequest,
+    HttpResponse,
+    problem,
+    refuse_method,
+    request_for,
+)
 from sunward_cli.local.http.servers import HttpServer
-from sunward_cli.local.relay import Relay, can_relay
 from sunward_cli.local.sts import SIGN_IN_ROLE, Denied, Sts
-from sunward_lambdas.timeouts import TIMEOUTS
-
-HEALTH_PATHS = {"write": "/health/writes", "read": "/health"}
 
 STREAM_BATCH = 100
 _REDELIVERY_SECONDS = 0.5
@@ -41,6 +44,7 @@ class LocalRegion:
         env: dict[str, str],
         log: IO[bytes],
         cleanup: ExitStack,
+        clock: Clock,
     ) -> None:
         self.name = name
         self.is_down = False
@@ -50,7 +54,7 @@ class LocalRegion:
         self._table_names = {*config.tables, *map(config.physical_name, config.tables)}
         self.records: deque[Record] = deque()
         self.database = Database(
-            config, emulator, name, self.records.append, partial(replication.send, name)
+            config, emulator, name, self.records.append, partial(replication.send, name), clock
         )
         endpoint = cleanup.enter_context(closing(HttpServer()))
         endpoint.serve(self._serve_as_aws)
@@ -65,27 +69,30 @@ class LocalRegion:
             **env,
         }
         self.cache_relay: Relay | None = None
-        if config.cache.engine == "valkey":
+        if config.cache.engine.has_nodes:
             self._connect_cache(cleanup)
         self._functions = {
-            function: cleanup.enter_context(
-                closing(Function(f"sunward_lambdas.handlers.{function}", seconds, self.env, log))
+            each: cleanup.enter_context(
+                closing(FunctionPool(each.handler, each.timeout, self.env, log))
             )
-            for function, seconds in TIMEOUTS.items()
+            for each in Function
         }
-        self._functions["api"].warm()
+        self._functions[Function.API].warm()
         if config.first_owners:
-            self._functions["control"].warm()
+            self._functions[Function.CONTROL].warm()
 
     def serve(self, request: HttpRequest) -> HttpResponse:
         if self.is_down:
             return problem(
-                503, "unavailable", f"{self.name} is down.", "`sunward fault mend` brings it back."
+                503,
+                Code.UNAVAILABLE,
+                f"{self.name} is down.",
+                "`sunward fault mend` brings it back.",
             )
         if refusal := gateway.refuse_long_url(self.name, request):
             return refusal
         function = self._function_for(request)
-        if function == "health":
+        if function is Function.HEALTH:
             refusal = refuse_method(request, "GET", "HEAD")
             return refusal or gateway.invoke(self._functions[function], request, None)
         try:
@@ -95,24 +102,21 @@ class LocalRegion:
         return gateway.invoke(self._functions[function], request, caller, self._table_names)
 
     def wait_until_ready(self) -> None:
-        self._functions["invalidator"].invoke({"Records": []})
-        self._functions["api"].invoke(
-            gateway.proxy_event(HttpRequest("GET", "/openapi.json", {}, b""))
-        )
+        self._functions[Function.INVALIDATOR].invoke({"Records": []})
+        self._functions[Function.API].invoke(gateway.proxy_event(request_for(Route.OPENAPI)))
 
     def enrol(self, url: str) -> None:
         arn = gateway.stage_arn(self.name)
-        self._functions["control"].invoke({"task": "enrol", "url": url, "arn": arn})
+        self._functions[Function.CONTROL].invoke({"task": "enrol", "url": url, "arn": arn})
 
     def tick(self) -> None:
         if not self.is_down:
             with suppress(FunctionFailed):  # it is in the log, and the next tick tries again
-                self._functions["control"].invoke({"task": "tick"})
+                self._functions[Function.CONTROL].invoke({"task": "tick"})
 
     def empty_cache(self) -> None:
-        flush = HttpRequest("POST", "/admin/flush", {}, b"")
         while True:
-            response = self.serve(flush)
+            response = self.serve(request_for(Route.FLUSH))
             outcome = orjson.loads(response.body)
             if response.status != 200:
                 raise click.ClickException(f"--cache cannot be emptied: {outcome['detail']}")
@@ -132,7 +136,7 @@ class LocalRegion:
         while self.records and not self.is_down:
             batch = [self.records[at] for at in range(len(self.records))[:STREAM_BATCH]]
             try:
-                self._functions["invalidator"].invoke({"Records": batch})
+                self._functions[Function.INVALIDATOR].invoke({"Records": batch})
             except FunctionFailed:
                 time.sleep(_REDELIVERY_SECONDS)
                 return
@@ -143,19 +147,19 @@ class LocalRegion:
         if CACHE_URL_VARIABLE not in self.env:
             self.env[CACHE_URL_VARIABLE] = cleanup.enter_context(closing(EmbeddedCache())).url
         url = self.env[CACHE_URL_VARIABLE]
-        if can_relay(url) and self._config.cache.node_groups == 1:  # a cluster names its own nodes
+        if can_relay(url) and not self._config.cache.is_cluster:  # a cluster names its own nodes
             self.cache_relay = cleanup.enter_context(closing(Relay(url)))
             self.env[CACHE_URL_VARIABLE] = self.cache_relay.url
 
-    def _function_for(self, request: HttpRequest) -> str:
+    def _function_for(self, request: HttpRequest) -> Function:
+        """As API Gateway chooses: a route's own path, or else the longest prefix."""
         path = request.path.rstrip("/")  # API Gateway ignores a last slash, and passes it on
-        if path in HEALTH_PATHS.values():
-            return "health"
-        if path == "/sign-in" and self._config.routing.write_mode == "your-region":
-            return "sign_in"
-        if path.startswith("/admin/control/"):
-            return "control"
-        return "admin" if path.startswith("/admin/") else "api"
+        by_prefix = {each.prefix: each for each in Function if each.prefix}
+        usual = by_prefix.get(max(filter(path.startswith, by_prefix), key=len, default=""))
+        function = next((route.function for route in Route if route.path == path), usual)
+        if function is Function.SIGN_IN and not self._config.routing.write_mode.has_sign_in:
+            return Function.API
+        return function or Function.API
 
     def _serve_as_aws(self, request: HttpRequest) -> HttpResponse:
         if self.is_down:  # which stops the functions that were already running
@@ -170,5 +174,5 @@ class LocalRegion:
                     return self._sts.assume_role(request)
         except MALFORMED:
             detail = "The local run has only the calls to CloudWatch and STS that Sunward makes."
-            return problem(400, "not_supported", detail, "Give this client another endpoint.")
+            return problem(400, Code.NOT_SUPPORTED, detail, "Give this client another endpoint.")
         return self.database.serve(request)

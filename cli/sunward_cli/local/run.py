@@ -15,6 +15,8 @@ import click
 
 from sunward.config import Config
 from sunward.config.schema import settings_json
+from sunward.core import SYSTEM_CLOCK, Clock
+from sunward.protocol import CACHE_HEADER
 from sunward.runtime import CACHE_URL_VARIABLE, FILE_NAME, FILE_VARIABLE
 from sunward_cli.local import docs
 from sunward_cli.local.admin import LocalAdmin
@@ -22,11 +24,11 @@ from sunward_cli.local.cache import check_reachable, with_embedded_cache, with_o
 from sunward_cli.local.dynamodb.archive import Archive, restore
 from sunward_cli.local.dynamodb.emulator import Emulator
 from sunward_cli.local.dynamodb.replication import Replication
-from sunward_cli.local.faults import Faults
+from sunward_cli.local.faults import Faults, Parts
 from sunward_cli.local.front_door import HealthBasedRouting
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 from sunward_cli.local.http.servers import HttpServer
-from sunward_cli.local.region import HEALTH_PATHS, LocalRegion
+from sunward_cli.local.region import LocalRegion
 from sunward_cli.local.sts import Sts
 
 TICK_SECONDS = 3
@@ -47,8 +49,10 @@ class LocalRun:
         cache_url: str | None = None,
         data: Path | None = None,
         report: Callable[[str], None] = lambda line: None,
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
-        """With `port` 0, each region takes any free port."""
+        """With `port` 0, each region takes any free port. Functions keep their own clocks."""
+        self._clock = clock
         self.config = with_own_cache(config) if cache_url else with_embedded_cache(config)
         self._port = port
         self._cache_url = cache_url
@@ -57,7 +61,7 @@ class LocalRun:
         self._stopping = threading.Event()
         self._loops: list[threading.Thread] = []
         self._lag = lag
-        self.replication = Replication(config.regions, lag=0)  # until every region has enrolled
+        self.replication = Replication(config.regions, 0, clock)  # no lag until all have enrolled
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
@@ -77,12 +81,14 @@ class LocalRun:
         return not self.replication.in_flight and not any(r.records for r in self.regions.values())
 
     def _start(self, cleanup: ExitStack) -> None:
+        names = self.config.dns_names
+        checks = {access: name.health_check for name in names for access in name.accesses}
         servers = {
             name: cleanup.enter_context(closing(HttpServer(self._port and self._port + offset)))
-            for offset, name in enumerate([*self.config.regions, *HEALTH_PATHS])
+            for offset, name in enumerate([*self.config.regions, *checks])
         }
         self.urls = {region: servers[region].url for region in self.config.regions}
-        self.shared_urls = {access: servers[access].url for access in HEALTH_PATHS}
+        self.shared_urls = {access: servers[access].url for access in checks}
         archive = self._data and cleanup.enter_context(closing(Archive(self._data, self._report)))
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sunward-")))
         (directory / FILE_NAME).write_bytes(settings_json(self.config))
@@ -97,7 +103,15 @@ class LocalRun:
         sts = Sts()
         self.regions = {
             name: LocalRegion(
-                name, self.config, self._emulator, self.replication, sts, env, log, cleanup
+                name,
+                self.config,
+                self._emulator,
+                self.replication,
+                sts,
+                env,
+                log,
+                cleanup,
+                self._clock,
             )
             for name in self.config.regions
         }
@@ -114,7 +128,8 @@ class LocalRun:
         if archive:
             self._restore(archive)
         self.replication.lag = self._lag
-        self._control = LocalAdmin(self._description(), Faults(self))
+        faults = Faults(Parts(self.config, self.regions, self.replication))
+        self._admin = LocalAdmin(self._description(), faults)
 
         cleanup.callback(self._stop_loops)
         for name, region in self.regions.items():
@@ -124,9 +139,9 @@ class LocalRun:
             if self.config.first_owners:
                 self._repeat(region.tick, TICK_SECONDS)
             servers[name].serve(partial(self._serve, region))
-        for access in HEALTH_PATHS:
-            steering = HealthBasedRouting(list(self.regions.values()), access)
-            servers[access].serve(partial(self._serve_steered, steering))
+        for access, check in checks.items():
+            routing = HealthBasedRouting(list(self.regions.values()), check, self._clock)
+            servers[access].serve(partial(self._serve_shared, routing))
 
     def _description(self) -> dict[str, object]:
         return {
@@ -153,18 +168,18 @@ class LocalRun:
         for region in self.regions.values():
             region.receive_replication()
 
-    def _serve_steered(self, steering: HealthBasedRouting, request: HttpRequest) -> HttpResponse:
-        return self._serve(steering.choose(), request)
+    def _serve_shared(self, routing: HealthBasedRouting, request: HttpRequest) -> HttpResponse:
+        return self._serve(routing.choose(), request)
 
     def _serve(self, region: LocalRegion, request: HttpRequest) -> HttpResponse:
-        if answer := self._control.serve(request) or docs.serve(request):
+        if answer := self._admin.serve(request) or docs.serve(request):
             return answer
         began = time.perf_counter()
         response = region.serve(request)
         milliseconds = (time.perf_counter() - began) * 1000
         path = request.path[:80]
         self._report(
-            f"{region.name:<16}{response.status} {response.headers.get('X-Cache', ''):<7}"
+            f"{region.name:<16}{response.status} {response.headers.get(CACHE_HEADER, ''):<7}"
             f"{milliseconds:5.0f} ms  {ascii(f'{request.method} {path}')[1:-1]}"
         )
         return response

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 
 import orjson
 
+from sunward.protocol import Code, GatewayCode
 from sunward_cli.local.dynamodb.emulator import ACCOUNT
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 
@@ -61,8 +62,12 @@ class Sts:
             return None
         session = self._sessions.get(token)  # an earlier run's are unknown
         if not session or time.time() >= session.expires_at:
-            raise Denied("expired_credentials", "The credentials have expired.", "Sign in again.")
+            raise Denied(
+                GatewayCode.EXPIRED_CREDENTIALS, "The credentials have expired.", "Sign in again."
+            )
         if not any(fnmatchcase(method_arn, allowed) for allowed in session.resources):
             detail = "The credentials' session policy does not allow this route in this region."
-            raise Denied("forbidden", detail, "Use the endpoint and table that they were lent for.")
+            raise Denied(
+                Code.FORBIDDEN, detail, "Use the endpoint and table that they were lent for."
+            )
         return session.arn

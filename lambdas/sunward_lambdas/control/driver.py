@@ -1,14 +1,11 @@
 """Deciding on handovers, and seeing them through when nobody else does."""
 
-import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
-from botocore.session import Session
-
-from sunward.core import Meter, concurrently
-from sunward.ownership import Address, RowChanged, View
+from sunward.core import MAX_REPLICATION_WAIT, Clock, Meter, concurrently
+from sunward.ownership import LAG_MULTIPLE, PRIMARY, Address, ControlTable, RowChanged, View
 from sunward.ownership.handover import (
     PROBE_SECONDS,
     Handovers,
@@ -17,13 +14,10 @@ from sunward.ownership.handover import (
     SuccessorNotReady,
     moves_around,
 )
-from sunward.runtime import MAX_REPLICATION_WAIT, PRIMARY, RECOVERY_VARIABLE, Assembly, Settings
+from sunward.runtime import Settings
 from sunward_lambdas.control.peers import PeerClient
 from sunward_lambdas.control.recovery import ClusterFailed, RoutingControls
 from sunward_lambdas.logs import logger
-
-LAG_MULTIPLE = 10
-"""AWS's advice for moving writes between regions."""
 
 _TIME_TO_FINISH = PROBE_SECONDS + 10
 _SHORTEST_PAUSE = 0.1
@@ -31,26 +25,49 @@ _ASKING_SECONDS = 6
 
 
 class Driver:
-    def __init__(self, settings: Settings, session: Session, meter: Meter) -> None:
-        self.settings = settings
-        self.assembly = Assembly(settings, session, meter)
-        self.handovers = Handovers(self.assembly.control)
-        self.peers = PeerClient(settings, session)
-        self._probe = Probe(self.assembly.control, self.peers)
+    def __init__(
+        self,
+        settings: Settings,
+        control: ControlTable,
+        peers: PeerClient,
+        controls: RoutingControls | None,
+        meter: Meter,
+        clock: Clock,
+    ) -> None:
+        self._settings = settings
+        self._control = control
+        self._peers = peers
+        self._probe = Probe(control, peers, clock)
         self._meter = meter
-        recovery = os.environ.get(RECOVERY_VARIABLE)
-        self.controls = RoutingControls(recovery, session) if recovery else None
+        self._clock = clock
+        self.handovers = Handovers(control, clock)
+        self.controls = controls
 
     def view(self) -> View:
         """Without the scopes of an earlier config."""
-        view = self.assembly.control.read()
-        scopes = self.settings.routing.first_owners
+        view = self._control.read()
+        scopes = self._settings.routing.first_owners
         return view._replace(states={s: view.states[s] for s in scopes if s in view.states})
 
+    def status(self) -> dict[str, Any]:
+        """What every control route answers with."""
+        states, routing = self.view().states, self._settings.routing
+        return {
+            "region": self._settings.region,
+            "time": self._clock.time(),
+            "write_mode": routing.write_mode,
+            "has_schedule": bool(routing.schedule),
+            "has_routing_controls": bool(self.controls),
+            "scopes": {
+                scope: states[scope].document() if scope in states else None
+                for scope in routing.first_owners
+            },
+        }
+
     def enrol(self, address: Address) -> None:
-        self.assembly.control.announce(address)
-        if self.settings.region == self.settings.data_region:
-            self.handovers.seed(self.settings.routing.first_owners)
+        self._control.announce(address)
+        if self._settings.region == self._settings.data_region:
+            self.handovers.seed(self._settings.routing.first_owners)
 
     def begin(self, scopes: list[str], successor: str) -> None:
         """Raises `SuccessorNotReady` if the scopes would be left with no working owner."""
@@ -58,38 +75,39 @@ class Driver:
 
     def advance(self) -> float | None:
         """When to call again, if a handover is still under way."""
-        was_primary = self.controls and self._primary() == self.settings.region
+        was_primary = self.controls and self._primary() == self._settings.region
         due = self.handovers.advance(self._probe, self._abandoned)
         owner = self._primary() if was_primary else None
-        if self.controls and owner and owner != self.settings.region:
+        if self.controls and owner and owner != self._settings.region:
             with _cluster_may_fail():  # the new owner tries again
-                if set(self.controls.on()) <= {self.settings.region}:  # else it may be cut off
+                if set(self.controls.on()) <= {self._settings.region}:  # else it may be cut off
                     self.controls.point_at(owner)
         return due
 
     def tick(self, seconds_left: float) -> None:
-        stop_at = time.time() + seconds_left - _TIME_TO_FINISH
-        if schedule := self.settings.routing.schedule:
-            moves = moves_around(schedule, time.time())
+        now = self._clock.time
+        stop_at = now() + seconds_left - _TIME_TO_FINISH
+        if schedule := self._settings.routing.schedule:
+            moves = moves_around(*schedule, now())
             try:
                 with suppress(RowChanged):
                     self.handovers.follow(PRIMARY, *moves, self._replication_wait, self._probe)
             except SuccessorNotReady as reason:
                 logger.warning("Skipped a scheduled handover.", reason=str(reason))
                 self._meter("SkippedHandovers", 1, {})
-        while (due := self.advance()) is not None and max(due, time.time()) < stop_at:
-            time.sleep(max(due - time.time(), _SHORTEST_PAUSE))
+        while (due := self.advance()) is not None and max(due, now()) < stop_at:
+            self._clock.sleep(max(due - now(), _SHORTEST_PAUSE))
         view = self.view()
         owners = [state.owner for state in view.states.values()]
-        self._meter("OwnedScopes", owners.count(self.settings.region), {})
-        if self.controls and owners == [self.settings.region]:
+        self._meter("OwnedScopes", owners.count(self._settings.region), {})
+        if self.controls and owners == [self._settings.region]:
             with _cluster_may_fail():
                 if self._should_take(self.controls, view):
                     self.take_controls(self.controls, view)
 
     def take_controls(self, controls: RoutingControls, view: View) -> None:
         """Point them at this region, which owns the primary in `view`."""
-        controls.point_at(self.settings.region)
+        controls.point_at(self._settings.region)
         with suppress(RowChanged):  # the next tick notes it
             self.handovers.note_controls_moved(view, PRIMARY)
 
@@ -108,25 +126,25 @@ class Driver:
 
         def objects(region: str) -> bool:
             try:
-                epochs = self.peers.epochs(region, view.addresses[region].url, _ASKING_SECONDS)
+                epochs = self._peers.epochs(region, view.addresses[region].url, _ASKING_SECONDS)
             except NoAnswer:
                 return region in on and not state.forced
             return epochs.get(PRIMARY, state.epoch) > state.epoch
 
-        others = [region for region in view.addresses if region != self.settings.region]
+        others = [region for region in view.addresses if region != self._settings.region]
         if objected := any(concurrently(objects, others)):
             logger.warning("Left the routing controls, as another region may be the owner.", on=on)
         return not objected
 
     def _replication_wait(self, successor: str) -> float:
-        if successor == self.settings.region:
+        if successor == self._settings.region:
             return 0
-        lag = self.peers.replication_lag(successor) or 0
+        lag = self._peers.replication_lag(successor) or 0
         if lag * LAG_MULTIPLE > MAX_REPLICATION_WAIT:
             raise SuccessorNotReady(
                 f"Replication to {successor} has lately been {lag:.0f} s behind."
             )
-        return max(self.settings.routing.replication_wait, lag * LAG_MULTIPLE)
+        return max(self._settings.routing.replication_wait, lag * LAG_MULTIPLE)
 
     def _primary(self) -> str | None:
         state = self.view().states.get(PRIMARY)
@@ -134,8 +152,8 @@ class Driver:
 
     def _abandoned(self, successor: str, reason: str) -> None:
         logger.warning("Abandoned a handover, and resumed writes.", to=successor, reason=reason)
-        schedule = self.settings.routing.schedule
-        if schedule and moves_around(schedule, time.time())[0].to == successor:
+        schedule = self._settings.routing.schedule
+        if schedule and moves_around(*schedule, self._clock.time())[0].to == successor:
             self._meter("SkippedHandovers", 1, {})
 
 

@@ -1,6 +1,5 @@
 """How other regions are doing."""
 
-import time
 from functools import cache
 from typing import Any
 
@@ -9,15 +8,14 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from sunward.core import MALFORMED
+from sunward.core import MALFORMED, Clock
 from sunward.ownership import Epoch
 from sunward.ownership.handover import NoAnswer
-from sunward.protocol import ApiClient
+from sunward.protocol import ApiClient, Route
 from sunward.runtime import Settings
 from sunward_lambdas.logs import logger
 
 RECENT_SECONDS = 300
-STATUS_PATH = "/admin/control/status"
 
 _CONNECT_SECONDS = 2
 _HEALTH_SECONDS = 5
@@ -25,37 +23,40 @@ _BRIEF = Config(connect_timeout=1, read_timeout=3, retries={"total_max_attempts"
 
 
 class PeerClient:
-    def __init__(self, settings: Settings, session: Session) -> None:
+    def __init__(self, settings: Settings, session: Session, clock: Clock) -> None:
+        self._clock = clock
         self._settings = settings
         self._session = session
         self._cloudwatch: Any = session.create_client("cloudwatch", settings.region, config=_BRIEF)
-        self._gateway = cache(self._new_gateway)
+        self._api = cache(self._new_api)
 
     def is_healthy(self, region: str, url: str) -> bool:
         try:
-            return self._gateway(region, url).send("GET", "/health").status_code == 200
+            return self._api(region, url).call(Route.HEALTH).status_code == 200
         except BotoCoreError:
             return False
 
     def epochs(self, region: str, url: str, seconds: float) -> dict[str, Epoch]:
         try:
-            response = self._gateway(region, url).send("GET", STATUS_PATH, seconds=seconds)
+            response = self._api(region, url).call(Route.STATUS, seconds=seconds)
             if response.status_code != 200:
-                raise NoAnswer(f"{region} answered GET {STATUS_PATH} with {response.status_code}.")
+                raise NoAnswer(f"{region} answered {Route.STATUS} with {response.status_code}.")
             scopes = orjson.loads(response.content)["scopes"]
             return {scope: Epoch(**state["epoch"]) for scope, state in scopes.items() if state}
         except (BotoCoreError, *MALFORMED) as error:
             cause = type(error).__name__
-            raise NoAnswer(f"{region} did not answer GET {STATUS_PATH}: {cause}.") from None
+            raise NoAnswer(f"{region} did not answer {Route.STATUS}: {cause}.") from None
 
-    def _new_gateway(self, region: str, url: str) -> ApiClient:
-        return ApiClient(url, region, self._session, (_CONNECT_SECONDS, _HEALTH_SECONDS))
+    def _new_api(self, region: str, url: str) -> ApiClient:
+        return ApiClient(
+            url, region, self._session, (_CONNECT_SECONDS, _HEALTH_SECONDS), self._clock
+        )
 
     def replication_lag(self, region: str) -> float | None:
         """The worst lately, in seconds, of any table from here to there. Idle tables have none."""
         tables = self._settings.tables.values()
         queries = [_latency(number, table.name, region) for number, table in enumerate(tables)]
-        now = time.time()
+        now = self._clock.time()
         try:
             results = self._cloudwatch.get_metric_data(
                 MetricDataQueries=queries,

@@ -1,4 +1,4 @@
-"""Application Recovery Controller's routing controls, which steer the write name."""
+"""Application Recovery Controller's routing controls, which decide where the write name leads."""
 
 import random
 from collections.abc import Callable

@@ -7,7 +7,15 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import MALFORMED, Params, Request, Stage, code_of, message_of, refusal
+from sunward.core import (
+    MALFORMED,
+    InvalidRequest,
+    Params,
+    Request,
+    Stage,
+    TableNotFound,
+    message_of,
+)
 
 _COULD_BE_A_TABLE = re.compile(r"[\w.-]{3,255}|arn:.*", re.ASCII | re.DOTALL)
 _STAND_IN = re.compile(r"sunward\.absent\.[0-9a-f]{32}")
@@ -27,12 +35,11 @@ def dry_run(dynamodb: Stage, request: Request) -> ClientError | None:
 
     try:
         dynamodb.send(request.with_params(_renamed(request.params, stand_in)))
-    except ClientError as error:
-        if code_of(error) in ("ValidationException", "ResourceNotFoundException"):
-            names = {new: old for old, new in stand_ins.items()}
-            message = _STAND_IN.sub(lambda new: names.get(new[0], new[0]), message_of(error))
-            return refusal(request.operation, code_of(error), message)
-    except (BotoCoreError, *MALFORMED):  # botocore cannot send a batch with no RequestItems
+    except (InvalidRequest, TableNotFound) as error:
+        names = {new: old for old, new in stand_ins.items()}
+        message = _STAND_IN.sub(lambda new: names.get(new[0], new[0]), message_of(error))
+        return error.of(request.operation, message)
+    except (ClientError, BotoCoreError, *MALFORMED):  # botocore cannot send every broken request
         pass
     return None
 

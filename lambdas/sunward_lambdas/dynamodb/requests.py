@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from sunward.core import Params
+from sunward.protocol import Code
 from sunward_lambdas.http import Problem, quoted
 from sunward_lambdas.rest import too_deep
 
@@ -37,7 +38,7 @@ def parse_request(body: bytes, shape: Any) -> Params:
         document = orjson.loads(body.removeprefix(BOM_UTF8))
     except ValueError as error:
         detail = f"The body cannot be read: {error}."
-        raise Problem("malformed_json", detail, "Send UTF-8 JSON.") from None
+        raise Problem(Code.MALFORMED_JSON, detail, "Send UTF-8 JSON.") from None
     params: Params = _read(document, shape, "the body", 0)
     return params
 
@@ -72,4 +73,4 @@ def _read(value: Any, shape: Any, name: str, depth: int) -> Any:
 
 def _unreadable(name: str, wanted: str) -> Problem:
     detail = f"The body cannot be read: a value in {quoted(name)} is not {wanted}."
-    return Problem("malformed_json", detail, "See DynamoDB's reference for the operation.")
+    return Problem(Code.MALFORMED_JSON, detail, "See DynamoDB's reference for the operation.")

@@ -1,4 +1,4 @@
-"""The DynamoDB-protocol door: DynamoDB's own JSON, and its own errors."""
+"""Serving a request in DynamoDB's JSON, and answering as DynamoDB would."""
 
 import re
 from collections.abc import Iterator
@@ -10,49 +10,51 @@ from botocore.model import ServiceModel
 
 from sunward.core import (
     MALFORMED,
-    REFUSALS,
-    REGION_UNAVAILABLE,
     SERVED,
     WRITES,
+    AccessDenied,
+    InvalidRequest,
     KeyAttribute,
     Params,
+    Refusal,
+    RegionUnavailable,
+    ReturnValuesTooLarge,
     Stage,
+    TableNotFound,
+    TypedError,
     Value,
+    aliases_of,
     code_of,
     details,
     key_bytes,
     message_of,
-    refusal,
     status_of,
     tables_in,
     wire,
     writes_in,
 )
-from sunward.protocol import OPERATION_HEADER
+from sunward.protocol import OPERATION_HEADER, PROBLEM_MEMBER, Code
 from sunward.runtime import Settings
-from sunward.stages.naming import aliases_of
 from sunward_lambdas.dynamodb.dry_run import dry_run
 from sunward_lambdas.dynamodb.requests import parse_request
 from sunward_lambdas.http import (
-    APPLIED_BUT_TOO_LARGE,
-    PROBLEM_MEMBER,
     RETRY_SOON,
     Answer,
     Call,
     Problem,
     answer_problem,
-    fits,
+    is_within_limit,
     quoted,
-    read_to_fit,
+    read_within_limit,
 )
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
 
 _EXCEPTIONS = {
-    "malformed_json": ("SerializationException", 400),
-    "unknown_route": ("UnknownOperationException", 400),
-    "forbidden": ("AccessDeniedException", 400),
-    "outcome_unknown": ("InternalServerError", 504),
+    Code.MALFORMED_JSON: ("SerializationException", 400),
+    Code.UNKNOWN_ROUTE: ("UnknownOperationException", 400),
+    Code.FORBIDDEN: (AccessDenied.code, 400),
+    Code.OUTCOME_UNKNOWN: ("InternalServerError", 504),
 }
 
 _UNUSUAL_NUMBER = re.compile(r"[^\x00-\x7f]|[eE][+-]?[0-9]{10}")
@@ -74,7 +76,8 @@ class DynamoDBViews:
         except ClientError as error:
             more = {name: part for name, part in details(error).items() if name != "Error"}
             more.setdefault("Message" if "Message" in more else "message", message_of(error))
-            return _error(call, code_of(error), status_of(error), more)
+            retry = isinstance(error, Refusal) and status_of(error) == 503
+            return _error(call, code_of(error), status_of(error), more, retry)
 
     def _serve(self, call: Call, operation: str, params: Params) -> Answer:
         try:
@@ -83,39 +86,39 @@ class DynamoDBViews:
             names = []
         if not names:
             message = "The request, or a part of it, names no table."
-            raise self._refusal(call, operation, params, "ValidationException", message)
+            raise self._refusal(call, operation, params, InvalidRequest, message)
         if not all(name in self._tables for name in names):
             message = "Requested resource not found"
-            raise self._refusal(call, operation, params, "ResourceNotFoundException", message)
+            raise self._refusal(call, operation, params, TableNotFound, message)
         call.table = self._tables[names[-1]].name
         is_valid_write = operation in WRITES and self._has_valid_keys(operation, params)
         try:
             if operation in WRITES:
                 return _written(call, operation, _render(call.send(operation, params)))
-            return call.answer(200, read_to_fit(call, operation, params, _render), CONTENT_TYPE)
+            return call.answer(
+                200, read_within_limit(call, operation, params, _render), CONTENT_TYPE
+            )
         except ParamValidationError as error:  # DAX's client checks for itself
             message = str(error)[:1000]
         except MALFORMED:
             if is_valid_write:
                 raise  # it may have been applied, so a refusal could be untrue
             message = f"The request is incomplete. See DynamoDB's reference for {operation}."
-        raise self._refusal(call, operation, params, "ValidationException", message)
+        raise self._refusal(call, operation, params, InvalidRequest, message)
 
     def _refusal(
-        self, call: Call, operation: str, params: Params, code: str, message: str
+        self, call: Call, operation: str, params: Params, kind: type[TypedError], message: str
     ) -> ClientError:
-        """DynamoDB's own, if a dry run finds the request invalid or gives the same code."""
+        """DynamoDB's own, if a dry run finds the request invalid or gives the same error."""
         error = dry_run(self._dynamodb, call.checked_request(operation, params))
-        if error and code_of(error) in (code, "ValidationException"):
-            return error
-        return refusal(operation, code, message)
+        return error if isinstance(error, kind | InvalidRequest) else kind.of(operation, message)
 
     def _has_valid_keys(self, operation: str, params: Params) -> bool:
         try:
             for attribute, value in self._written_keys(operation, params):
                 if _UNUSUAL_NUMBER.search(value.get("N", "")):
                     detail = f"The key {quoted(attribute.name)} is not spelt as a plain number."
-                    raise Problem("invalid_key", detail, "Use 0 to 9, and a short exponent.")
+                    raise Problem(Code.INVALID_KEY, detail, "Use 0 to 9, and a short exponent.")
                 key_bytes(attribute, value)
         except MALFORMED:
             return False
@@ -133,29 +136,29 @@ def _operation(call: Call, in_path: str) -> str:
     if len(named) != 1:
         detail = f"The request names {'different operations' if named else 'no operation'}."
         hint = f"Name one, as in /dynamodb/GetItem, or in the header {OPERATION_HEADER}."
-        raise Problem("unknown_route", detail, hint)
+        raise Problem(Code.UNKNOWN_ROUTE, detail, hint)
     (operation,) = named
     if operation not in SERVED:
-        detail = f"This door does not serve {quoted(operation)}."
+        detail = f"This route does not serve {quoted(operation)}."
         if "Execute" in operation:
             detail += " PartiQL would slip past the cache and the item's owner."
-        raise Problem("unknown_route", detail, f"Use {', '.join(sorted(SERVED))}.")
+        raise Problem(Code.UNKNOWN_ROUTE, detail, f"Use {', '.join(sorted(SERVED))}.")
     return operation
 
 
 def _written(call: Call, operation: str, body: bytes) -> Answer:
-    if fits(body):
+    if is_within_limit(body):
         return call.answer(200, body, CONTENT_TYPE)
     if operation == "BatchWriteItem":
         detail = "Part of the batch was applied, and the list of the rest is over 6 MB."
-        raise Problem("outcome_unknown", detail, "Send it all again, in smaller batches.")
+        raise Problem(Code.OUTCOME_UNKNOWN, detail, "Send it all again, in smaller batches.")
     fields = {
         "message": "The write was applied, but the values that it returned are over the 6 MB that "
         "a function can return. Do not repeat it. Read the item with a projection.",
-        PROBLEM_MEMBER: "response_too_large",
+        PROBLEM_MEMBER: Code.RESPONSE_TOO_LARGE,
         "Region": call.settings.region,  # so that a forwarder on 0.1.0 passes the message on
     }
-    return _error(call, APPLIED_BUT_TOO_LARGE, 400, fields)
+    return _error(call, ReturnValuesTooLarge.code, 400, fields)
 
 
 def _render(response: Params) -> bytes:
@@ -167,21 +170,21 @@ def _wire_form(value: bytes | datetime) -> str | float:
     return value.timestamp() if isinstance(value, datetime) else wire.to_base64(value)
 
 
-def refuse(call: Call, problem: Problem) -> Answer:
+def as_dynamodb_error(call: Call, problem: Problem) -> Answer:
     """Sunward's own refusal, in the form of DynamoDB's."""
-    if problem.code == "unsupported_media_type":  # a matter of HTTP, with a status of its own
+    if problem.code is Code.UNSUPPORTED_MEDIA_TYPE:  # a matter of HTTP, with a status of its own
         return answer_problem(call, problem)
     fields = {"message": f"{problem.detail} {problem.hint}", PROBLEM_MEMBER: problem.code}
-    if problem.code == "unavailable":
-        return _error(call, REGION_UNAVAILABLE, 503, {**fields, "Region": call.settings.region})
-    return _error(call, *_EXCEPTIONS.get(problem.code, ("ValidationException", 400)), fields)
+    if problem.code is Code.UNAVAILABLE:
+        fields["Region"] = call.settings.region
+        return _error(call, RegionUnavailable.code, 503, fields, retry=True)
+    return _error(call, *_EXCEPTIONS.get(problem.code, (InvalidRequest.code, 400)), fields)
 
 
-def _error(call: Call, exception: str, status: int, fields: Params) -> Answer:
+def _error(call: Call, exception: str, status: int, fields: Params, retry: bool = False) -> Answer:
     body = _render({"__type": f"com.amazonaws.dynamodb.v20120810#{exception}", **fields})
-    if not fits(body):
+    if not is_within_limit(body):
         detail = f"DynamoDB answered {exception}, with more than the 6 MB a function can return."
         hint = "Nothing changed. Leave out ReturnValuesOnConditionCheckFailure."
-        return refuse(call, Problem("response_too_large", detail, hint))
-    retry = RETRY_SOON if status == 503 and exception in REFUSALS else None
-    return call.answer(status, body, CONTENT_TYPE, retry)
+        return as_dynamodb_error(call, Problem(Code.RESPONSE_TOO_LARGE, detail, hint))
+    return call.answer(status, body, CONTENT_TYPE, RETRY_SOON if retry else None)

@@ -1,58 +1,57 @@
 """The admin function. It has a role and a rate limit of its own."""
 
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import orjson
-from aws_lambda_powertools.utilities.typing import LambdaContext
-from botocore.session import Session, get_session
+from botocore.session import Session
 
-from sunward.runtime import Assembly, EmbeddedMetrics, Settings, load_settings
-from sunward.stages.cache import CacheUnreachable
-from sunward_lambdas.http import RETRY_SOON, Answer, Call, HttpHandler, Problem, Route
-from sunward_lambdas.stamping import backfill
+from sunward.core import Clock
+from sunward.protocol import Code, Function, Route
+from sunward.runtime import EmbeddedMetrics, Settings, open_cache, open_dynamodb, throttled
+from sunward.stages.cache import CacheUnreachable, Store
+from sunward_lambdas.backfill import backfill
+from sunward_lambdas.handlers import entry_point
+from sunward_lambdas.http import RETRY_SOON, Answer, Call, HttpHandler, Problem, View
+from sunward_lambdas.stamping import build_stamper
 
 
-class Admin:
-    def __init__(self, settings: Settings, session: Session) -> None:
-        metrics = EmbeddedMetrics(settings.name)
-        self._assembly = Assembly(settings, session, metrics, serves_callers=False)
-        routes = [
-            Route("GET", "/admin/cache", self._cache_state),
-            Route("POST", "/admin/flush", self._flush),
-            Route("POST", "/admin/backfill", partial(backfill, self._assembly.stamper())),
-        ]
-        self.door = HttpHandler(routes, settings, self._assembly.raw(), metrics)
+def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
+    metrics = EmbeddedMetrics(settings.name, clock)
+    dynamodb = open_dynamodb(settings, session, clock)
+    opened = open_cache(settings, dynamodb, session, metrics, clock, background=True)
+    store = opened.store if opened else None
+    stamper = build_stamper(settings, dynamodb, opened, session, metrics, clock)
+    views: dict[Route, View] = {
+        Route.CACHE_STATE: partial(_cache_state, store),
+        Route.FLUSH: partial(_flush, store),
+        Route.BACKFILL: partial(backfill, stamper, clock),
+    }
+    as_stored = throttled(settings, dynamodb, opened, metrics, clock)
+    return HttpHandler(Function.ADMIN, views, settings, as_stored, metrics, clock)
 
-    def _cache_state(self, call: Call) -> Answer:
-        engine, state = call.settings.cache.engine if call.settings.cache else "none", None
-        if self._assembly.has_valkey:
-            try:
-                probe = ("GET", self._assembly.keys.prefix("probe"))
-                self._assembly.connection.run([probe], call.deadline)
-                state = "ok"
-            except CacheUnreachable:
-                state = "unreachable"
-        return call.answer(200, orjson.dumps({"engine": engine, "state": state}))
 
-    def _flush(self, call: Call) -> Answer:
-        """Empties what it can before the deadline. The caller repeats it until it is `done`."""
-        if not self._assembly.has_valkey:
-            detail = "DAX cannot be emptied." if call.settings.cache else "There is no cache."
-            raise Problem("not_supported", detail, 'Only engine = "valkey" can be flushed.')
-        prefix = self._assembly.keys.prefix(call.settings.arn_prefix)
+def _cache_state(store: Store | None, call: Call) -> Answer:
+    state = None
+    if store:
         try:
-            deleted, done = self._assembly.store.flush(prefix, call.deadline)
-        except CacheUnreachable as error:
-            detail = f"The cache is out of reach ({error})."
-            raise Problem("unavailable", detail, "Try again.", RETRY_SOON) from None
-        return call.answer(200, orjson.dumps({"deleted": deleted, "done": done}))
+            store.ping(call.deadline)
+            state = "ok"
+        except CacheUnreachable:
+            state = "unreachable"
+    return call.answer(200, orjson.dumps({"engine": call.settings.engine, "state": state}))
 
 
-@cache
-def _door() -> HttpHandler:
-    return Admin(load_settings(), get_session()).door
+def _flush(store: Store | None, call: Call) -> Answer:
+    """Empties what it can before the deadline. The caller repeats it until it is `done`."""
+    if not store:
+        detail = "DAX cannot be emptied." if call.settings.cache else "There is no cache."
+        raise Problem(Code.NOT_SUPPORTED, detail, 'Only engine = "valkey" can be flushed.')
+    try:
+        deleted, done = store.flush(call.settings.arn_prefix, call.deadline)
+    except CacheUnreachable as error:
+        detail = f"The cache is out of reach ({error})."
+        raise Problem(Code.UNAVAILABLE, detail, "Try again.", RETRY_SOON) from None
+    return call.answer(200, orjson.dumps({"deleted": deleted, "done": done}))
 
 
-def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return _door().handle(event, context)
+handler = entry_point(build)

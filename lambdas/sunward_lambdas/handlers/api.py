@@ -3,70 +3,75 @@
 import os
 from base64 import b64encode
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import orjson
-from aws_lambda_powertools.utilities.typing import LambdaContext
-from botocore.session import Session, get_session
+from botocore.session import Session
 
-from sunward.runtime import Assembly, EmbeddedMetrics, Settings, load_settings
-from sunward.stages.naming import aliases_of
-from sunward_lambdas.dynamodb import DynamoDBViews, refuse
-from sunward_lambdas.http import Answer, Call, HttpHandler, Route
-from sunward_lambdas.rest import items, pages
+from sunward.core import Clock, aliases_of
+from sunward.protocol import Function, Route
+from sunward.runtime import (
+    EmbeddedMetrics,
+    Settings,
+    build_pipeline,
+    open_cache,
+    open_dynamodb,
+    open_ownership,
+)
+from sunward_lambdas.dynamodb import DynamoDBViews, as_dynamodb_error
+from sunward_lambdas.handlers import entry_point
+from sunward_lambdas.http import Answer, Call, HttpHandler, View
+from sunward_lambdas.rest import delete_item, get_item, get_page, patch_item, put_item
 
-ITEM_RULES = ("/tables/<table>/items/<partition>/<sort>", "/tables/<table>/items/<partition>")
-ITEM_VIEWS = {"GET": items.get, "PUT": items.put, "PATCH": items.patch, "DELETE": items.delete}
+if TYPE_CHECKING:
+    from sunward.ownership import Ownership
 
 SAMPLE_BYTES = 256 * 1024
 
 
-@cache
-def _door() -> HttpHandler:
-    return data_door(load_settings(), get_session())
+def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
+    metrics = EmbeddedMetrics(settings.name, clock)
+    dynamodb = open_dynamodb(settings, session, clock, validate=False)
+    ownership = open_ownership(settings, dynamodb, metrics, clock)
+    pipeline = build_pipeline(
+        settings,
+        dynamodb,
+        session,
+        metrics,
+        clock,
+        ownership=ownership,
+        region_cache=open_cache(settings, dynamodb, session, metrics, clock),
+        validate=False,
+    )
+    document = cache(partial(_openapi, settings))
+    views: dict[Route, View] = {
+        Route.GET_ITEM: get_item,
+        Route.PUT_ITEM: put_item,
+        Route.PATCH_ITEM: patch_item,
+        Route.DELETE_ITEM: delete_item,
+        Route.TABLE_PAGE: get_page,
+        Route.INDEX_PAGE: get_page,
+        Route.DYNAMODB: DynamoDBViews(dynamodb.client.meta.service_model, settings, dynamodb).post,
+        Route.OWNERS: partial(_owners, ownership),
+        Route.BANDWIDTH: _bandwidth,
+        Route.OPENAPI: lambda call: call.answer(200, document()),
+    }
+    errors = {Route.DYNAMODB: as_dynamodb_error}
+    return HttpHandler(Function.API, views, settings, pipeline, metrics, clock, errors)
 
 
-def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return _door().handle(event, context)
+def _openapi(settings: Settings) -> bytes:
+    from sunward_lambdas.openapi import describe
+
+    return orjson.dumps(describe(settings))
 
 
-def data_door(settings: Settings, session: Session) -> HttpHandler:
-    metrics = EmbeddedMetrics(settings.name)
-    assembly = Assembly(settings, session, metrics, validate=False)
-    protocol = DynamoDBViews(assembly.client.meta.service_model, settings, assembly.transport)
-
-    @cache
-    def document() -> bytes:
-        from sunward_lambdas.openapi import describe
-
-        return orjson.dumps(describe(settings))
-
-    def openapi(call: Call) -> Answer:
-        return call.answer(200, document())
-
-    routes = [
-        *(Route(method, rule, view) for rule in ITEM_RULES for method, view in ITEM_VIEWS.items()),
-        Route("GET", "/tables/<table>/items", pages.get),
-        Route("GET", "/tables/<table>/indexes/<index>/items", pages.get),
-        Route("POST", "/dynamodb/<operation>", protocol.post, refuse),
-        Route("POST", "/dynamodb", protocol.post, refuse),
-        Route("GET", "/owners", partial(owners, assembly)),
-        Route("GET", "/bandwidth", bandwidth),
-        Route("GET", "/openapi.json", openapi),
-    ]
-    return HttpHandler(routes, settings, assembly.pipeline(), metrics)
-
-
-def owners(assembly: Assembly, call: Call) -> Answer:
+def _owners(ownership: "Ownership | None", call: Call) -> Answer:
     routing = call.settings.routing
-    current = routing.first_owners
-    if routing.enforced:
-        states = assembly.ownership.view().states
-        current = {scope: states[scope].owner for scope in current if scope in states}
     tables = aliases_of(call.settings.tables).items()
     document = {
         "write_mode": routing.write_mode,
-        "owners": current,
+        "owners": ownership.owners(routing.first_owners) if ownership else routing.first_owners,
         "homes": routing.homes,
         "partition_keys": {
             name: table.partition_key.name for name, table in tables if name != table.arn
@@ -75,7 +80,10 @@ def owners(assembly: Assembly, call: Call) -> Answer:
     return call.answer(200, orjson.dumps(document))
 
 
-def bandwidth(call: Call) -> Answer:
+def _bandwidth(call: Call) -> Answer:
     """Random, so that nothing on the way can shrink it much."""
     sample = b64encode(os.urandom(SAMPLE_BYTES * 3 // 4))
     return call.answer(200, sample, "text/plain", {"Cache-Control": "no-store"})
+
+
+handler = entry_point(build)

@@ -1,18 +1,19 @@
-"""The invalidator function: follows this region's streams, to retire answers and stamp items."""
+"""The invalidator function: follows this region's streams, to invalidate and to stamp."""
 
-import time
-from collections.abc import Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from aws_lambda_powertools.utilities.typing import LambdaContext
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.session import Session, get_session
+from botocore.session import Session
 
-from sunward.core import identity, wire
-from sunward.runtime import Assembly, EmbeddedMetrics, Settings, load_settings
-from sunward.stages.cache import Change
+from sunward.core import Clock, Table, identity, wire
+from sunward.runtime import EmbeddedMetrics, Settings, open_cache, open_dynamodb
+from sunward.stages.cache import Change, Invalidator
+from sunward_lambdas.handlers import entry_point
 from sunward_lambdas.logs import logger
+
+if TYPE_CHECKING:
+    from sunward.stages.sharding import Stamper
 
 STAMPING_SECONDS = 10
 
@@ -20,15 +21,21 @@ STAMPING_SECONDS = 10
 class StreamHandler:
     """A batch succeeds or fails whole: it is safe to repeat."""
 
-    def __init__(self, settings: Settings, session: Session) -> None:
-        self._tables = {table.name: table for table in settings.tables.values()}
-        self._metrics = EmbeddedMetrics(settings.name)
-        assembly = Assembly(settings, session, self._metrics, serves_callers=False)
-        self._invalidator = assembly.invalidator() if assembly.has_valkey else None
-        stamps = any(table.stamps_from_stream for table in self._tables.values())
-        self._stamper = assembly.stamper() if stamps else None
+    def __init__(
+        self,
+        tables: Iterable[Table],
+        invalidator: Invalidator | None,
+        stamper: "Stamper | None",
+        metrics: EmbeddedMetrics,
+        clock: Clock,
+    ) -> None:
+        self._tables = {table.name: table for table in tables}
+        self._invalidator = invalidator
+        self._stamper = stamper
+        self._metrics = metrics
+        self._clock = clock
 
-    def handle(self, event: Mapping[str, Any]) -> None:
+    def handle(self, event: Mapping[str, Any], context: object) -> None:
         records = event["Records"]
         changes = [change for record in records if (change := self._change(record))]
         try:
@@ -38,7 +45,7 @@ class StreamHandler:
             self._metrics("StreamRecords", len(changes), {})
             if records:
                 oldest = records[0]["dynamodb"]["ApproximateCreationDateTime"]
-                self._metrics("InvalidatorLag", max(time.time() - oldest, 0) * 1000, {})
+                self._metrics("InvalidatorLag", max(self._clock.time() - oldest, 0) * 1000, {})
         finally:
             self._metrics.flush()
 
@@ -46,15 +53,15 @@ class StreamHandler:
         """Failing the batch would hold up invalidation, so what cannot be stamped is alarmed."""
         if not self._stamper:
             return
-        deadline = time.monotonic() + STAMPING_SECONDS
+        deadline = self._clock.monotonic() + STAMPING_SECONDS
         latest = {(each.table.name, identity(each.table.key, each.key)): each for each in changes}
         for table, _, _, item in latest.values():
-            if not (item and table.stamps_from_stream):
+            if not (item and table.stamp_from_stream):
                 continue
             try:
                 if not self._stamper.is_due(table, item):
                     continue
-                if stamped := time.monotonic() < deadline:
+                if stamped := self._clock.monotonic() < deadline:
                     self._stamper.stamp(table, item, deadline)
             except (ClientError, BotoCoreError) as error:
                 stamped = False
@@ -73,10 +80,17 @@ class StreamHandler:
         return Change(table, images["Keys"], images.get("OldImage"), images.get("NewImage"))
 
 
-@cache
-def _stream_handler() -> StreamHandler:
-    return StreamHandler(load_settings(), get_session())
+def build(settings: Settings, session: Session, clock: Clock) -> StreamHandler:
+    metrics, tables = EmbeddedMetrics(settings.name, clock), settings.tables.values()
+    dynamodb = open_dynamodb(settings, session, clock)
+    opened = open_cache(settings, dynamodb, session, metrics, clock, background=True)
+    invalidator = Invalidator(opened.store) if opened and opened.store else None
+    stamper = None
+    if any(table.stamp_from_stream for table in tables):
+        from sunward_lambdas.stamping import build_stamper
+
+        stamper = build_stamper(settings, dynamodb, opened, session, metrics, clock)
+    return StreamHandler(tables, invalidator, stamper, metrics, clock)
 
 
-def handler(event: dict[str, Any], context: LambdaContext) -> None:
-    _stream_handler().handle(event)
+handler = entry_point(build)

@@ -1,15 +1,22 @@
 """One HTTP request: what it holds, and its way to the pipeline."""
 
 import re
-import time
 from base64 import b64decode
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 
-from sunward.core import WRITES, Params, Reply, Request, Stage
-from sunward.protocol import FORWARD_HEADER, ID_HEADER, MAX_BODY_BYTES, TIME_HEADER
+from sunward.core import WRITES, Clock, Params, Reply, Request, Stage
+from sunward.protocol import (
+    CACHE_HEADER,
+    FORWARD_HEADER,
+    ID_HEADER,
+    MAX_BODY_BYTES,
+    REGION_HEADER,
+    TIME_HEADER,
+    Code,
+)
 from sunward.runtime import Settings
 from sunward_lambdas.http.headers import Headers, decoded
 from sunward_lambdas.http.key_access import check_key_access
@@ -27,7 +34,12 @@ _SECONDS = re.compile(r"[0-9]{1,4}(\.[0-9]{1,6})?")
 
 class Call:
     def __init__(
-        self, event: Mapping[str, Any], seconds_left: float, settings: Settings, pipeline: Stage
+        self,
+        event: Mapping[str, Any],
+        seconds_left: float,
+        settings: Settings,
+        pipeline: Stage,
+        clock: Clock,
     ) -> None:
         self.event = event
         self.settings = settings
@@ -37,9 +49,9 @@ class Call:
         seconds = min(seconds_left - _ANSWERING_SECONDS, MAX_SECONDS)
         if asked := self._header(TIME_HEADER, _SECONDS):
             # The caller's clock has been running through any cold start.
-            waited = time.time() - event["requestContext"]["requestTimeEpoch"] / 1000
+            waited = clock.time() - event["requestContext"]["requestTimeEpoch"] / 1000
             seconds = min(seconds, float(asked) - max(waited, 0))
-        self.deadline = time.monotonic() + seconds
+        self.deadline = clock.monotonic() + seconds
         self.route = "unknown"
         self.table: str | None = None
         self.wrote = False
@@ -55,7 +67,9 @@ class Call:
         body = decoded(sent, self.headers, MAX_BODY_BYTES)
         if len(body) > MAX_BODY_BYTES:
             size = f"{len(body):,} bytes" if body is sent else "over 4 MB once decompressed"
-            raise Problem("request_too_large", f"The body is {size}.", "Keep a request under 4 MB.")
+            raise Problem(
+                Code.REQUEST_TOO_LARGE, f"The body is {size}.", "Keep a request under 4 MB."
+            )
         return body
 
     def parameters(self, known: Collection[str]) -> dict[str, str]:
@@ -68,9 +82,9 @@ class Call:
             if name not in known:
                 hint = f"Use {', '.join(known)}." if known else "It takes none."
                 detail = f"This route has no parameter {quoted(typed)}."
-                raise Problem("invalid_parameter", detail, hint)
+                raise Problem(Code.INVALID_PARAMETER, detail, hint)
             if len(values) > 1 or name in given:
-                raise Problem("invalid_parameter", f"{name} is given twice.", "Give it once.")
+                raise Problem(Code.INVALID_PARAMETER, f"{name} is given twice.", "Give it once.")
             given[name] = values[0]
         return given
 
@@ -97,10 +111,10 @@ class Call:
         headers: Mapping[str, str] | None = None,
     ) -> Answer:
         every = {
-            "Sunward-Region": self.reply.region if self.reply else self.settings.region,
+            REGION_HEADER: self.reply.region if self.reply else self.settings.region,
             ID_HEADER: self.request_id,
             **(headers or {}),
         }
         if self.reply and not self.wrote:
-            every["X-Cache"] = self.reply.cache
+            every[CACHE_HEADER] = self.reply.cache
         return Response(status, content_type if body else None, body.decode(), every)

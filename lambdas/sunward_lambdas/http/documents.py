@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from sunward.protocol import Code
 from sunward_lambdas.http.call import Call
 from sunward_lambdas.http.problems import Problem, quoted
 
@@ -20,17 +21,17 @@ class Document:
             self.fields: dict[str, Any] = orjson.loads(call.body().removeprefix(BOM_UTF8) or b"{}")
         except ValueError as error:
             detail = f"The body cannot be read: {error}."
-            raise Problem("malformed_json", detail, "Send UTF-8 JSON.") from None
+            raise Problem(Code.MALFORMED_JSON, detail, "Send UTF-8 JSON.") from None
         hint = f"Send an object with {', '.join(known)}."
         if not isinstance(self.fields, dict):
-            raise Problem("invalid_request", "The body is not a JSON object.", hint)
+            raise Problem(Code.INVALID_REQUEST, "The body is not a JSON object.", hint)
         for name in self.fields.keys() - set(known):
-            raise Problem("invalid_request", f"This route has no field {quoted(name)}.", hint)
+            raise Problem(Code.INVALID_REQUEST, f"This route has no field {quoted(name)}.", hint)
 
     def value(self, name: str, kind: type[T], default: T | None = None) -> T:
         value = default if self.fields.get(name) is None else self.fields[name]
         if not isinstance(value, kind):
-            raise Problem("invalid_request", f"{name} is not {_WORDS[kind]}.", "Give it as one.")
+            raise Problem(Code.INVALID_REQUEST, f"{name} is not {_WORDS[kind]}.", "Give it as one.")
         return value
 
     def choice(self, name: str, known: Collection[str]) -> str:
@@ -39,18 +40,22 @@ class Document:
     def choices(self, name: str, known: Collection[str]) -> list[str]:
         values = self.fields.get(name)
         if not (values and isinstance(values, list) and all(type(each) is str for each in values)):
-            raise Problem("invalid_request", f"{name} is not a list of strings.", "Give it as one.")
+            raise Problem(
+                Code.INVALID_REQUEST, f"{name} is not a list of strings.", "Give it as one."
+            )
         return list(dict.fromkeys(_known(name, value, known) for value in values))
 
     def number(self, name: str, low: float, high: float, default: float | None = None) -> float:
         value: Any = self.fields.get(name, default)
         if type(value) not in (int, float) or not low <= value <= high:
             hint = f"Give a number from {low:g} to {high:g}."
-            raise Problem("invalid_request", f"{name} is missing or out of range.", hint)
+            raise Problem(Code.INVALID_REQUEST, f"{name} is missing or out of range.", hint)
         return float(value)
 
 
 def _known(name: str, typed: str, known: Collection[str]) -> str:
     if (value := typed.strip().lower()) not in known:
-        raise Problem("invalid_request", f"{name} has {quoted(typed)}.", f"Use {', '.join(known)}.")
+        raise Problem(
+            Code.INVALID_REQUEST, f"{name} has {quoted(typed)}.", f"Use {', '.join(known)}."
+        )
     return value

@@ -2,15 +2,16 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import orjson
 from aws_lambda_powertools.event_handler import APIGatewayRestResolver
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import Stage
+from sunward.core import Clock, Stage
+from sunward.protocol import Code, Function, Permission, Route
 from sunward.runtime import EmbeddedMetrics, Settings, write_line
 from sunward_lambdas.http.call import Answer, Call
 from sunward_lambdas.http.headers import check_write, is_not_modified
@@ -18,53 +19,55 @@ from sunward_lambdas.http.key_access import beyond_its_key, signed_in_session
 from sunward_lambdas.http.problems import Problem, problem_from
 from sunward_lambdas.logs import logger
 
-_DATA_ROUTES = ("/tables/", "/dynamodb")
+View = Callable[..., Answer]
+"""Takes the call, and the parts of its path, still percent-encoded."""
+ErrorFormat = Callable[[Call, Problem], Answer]
 
 
 def answer_problem(call: Call, problem: Problem) -> Answer:
     body = {
-        "status": problem.status,
+        "status": problem.code.status,
         "code": problem.code,
         "detail": problem.detail,
         "hint": problem.hint,
         **problem.more,
     }
     return call.answer(
-        problem.status, orjson.dumps(body), "application/problem+json", problem.headers
+        problem.code.status, orjson.dumps(body), "application/problem+json", problem.headers
     )
-
-
-class Route(NamedTuple):
-    method: str
-    rule: str
-    view: Callable[..., Answer]
-    """Takes the call, and the rule's parts still percent-encoded."""
-    refuse: Callable[[Call, Problem], Answer] = answer_problem
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        return ("GET", "HEAD") if self.method == "GET" else (self.method,)
 
 
 class HttpHandler:
     """Like a Lambda, it handles one request at a time."""
 
     def __init__(
-        self, routes: Sequence[Route], settings: Settings, pipeline: Stage, metrics: EmbeddedMetrics
+        self,
+        function: Function,
+        views: Mapping[Route, View],
+        settings: Settings,
+        pipeline: Stage,
+        metrics: EmbeddedMetrics,
+        clock: Clock,
+        error_formats: Mapping[Route, ErrorFormat] | None = None,
     ) -> None:
-        self.routes = routes
+        """Each of the function's routes needs a view."""
+        self._routes = function.routes
         self._settings = settings
         self._pipeline = pipeline
         self._metrics = metrics
+        self._clock = clock
         self._resolver = APIGatewayRestResolver()
-        for route in routes:
-            self._resolver.route(route.rule, list(route.methods))(self._bound(route))
+        for route in self._routes:
+            refuse = (error_formats or {}).get(route, answer_problem)
+            for path in reversed(route.paths):
+                answer = self._bound(route, f"{route.method} {path}", views[route], refuse)
+                self._resolver.route(path, list(route.methods))(answer)
         self._resolver.not_found(self._no_route)
 
     def handle(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         began = time.perf_counter()
         seconds_left = context.get_remaining_time_in_millis() / 1000
-        call = self._call = Call(event, seconds_left, self._settings, self._pipeline)
+        call = self._call = Call(event, seconds_left, self._settings, self._pipeline, self._clock)
         try:
             response = self._resolver.resolve(event, context)
             if event["httpMethod"] == "HEAD" and response["body"]:
@@ -76,17 +79,17 @@ class HttpHandler:
             self._metrics.flush()
         return response
 
-    def _bound(self, route: Route) -> Callable[..., Answer]:
+    def _bound(self, route: Route, name: str, view: View, refuse: ErrorFormat) -> View:
         def answer(**parts: str) -> Answer:
             call = self._call
-            call.route = f"{route.method} {route.rule}"
+            call.route = name
             try:
-                return _serve(route, call, parts)
+                return _serve(route, view, call, parts)
             except Problem as problem:
-                return route.refuse(call, problem)
+                return refuse(call, problem)
             except (ClientError, BotoCoreError) as error:
                 logger.warning("DynamoDB failed.", error=type(error).__name__, id=call.request_id)
-                return route.refuse(call, problem_from(error, wrote=call.wrote))
+                return refuse(call, problem_from(error, wrote=call.wrote))
 
         return answer
 
@@ -94,8 +97,9 @@ class HttpHandler:
         call = self._call
         methods = [
             method
-            for route in self.routes
-            if re.fullmatch(re.sub(r"<\w+>", "[^/]+", route.rule) + "/*", call.event["path"])
+            for route in self._routes
+            for path in route.paths
+            if re.fullmatch(re.sub(r"<\w+>", "[^/]+", path) + "/*", call.event["path"])
             for method in route.methods
         ]
         asked, allow = call.event["httpMethod"], {"Allow": ", ".join([*methods, "OPTIONS"])}
@@ -103,10 +107,10 @@ class HttpHandler:
             return call.answer(204, headers=allow)
         if methods and asked not in methods:
             detail = f"This path does not take {asked}."
-            problem = Problem("method_not_allowed", detail, f"Use {', '.join(methods)}.", allow)
+            problem = Problem(Code.METHOD_NOT_ALLOWED, detail, f"Use {', '.join(methods)}.", allow)
         else:
             hint = "GET /openapi.json lists the routes. Percent-encode keys, and / as %2F."
-            problem = Problem("unknown_route", "No route matches this path.", hint)
+            problem = Problem(Code.UNKNOWN_ROUTE, "No route matches this path.", hint)
         return answer_problem(call, problem)
 
     def _record(self, call: Call, status: int, milliseconds: float) -> None:
@@ -128,12 +132,12 @@ class HttpHandler:
         )
 
 
-def _serve(route: Route, call: Call, parts: dict[str, str]) -> Answer:
+def _serve(route: Route, view: View, call: Call, parts: dict[str, str]) -> Answer:
     """The rules that hold on every route."""
-    if signed_in_session(call.event) and not route.rule.startswith(_DATA_ROUTES):
+    if signed_in_session(call.event) and route.permission is not Permission.KEY:
         raise beyond_its_key()
     if route.method != "GET":
         check_write(call.headers, may_create=route.method == "PUT")
-        return route.view(call, **parts)
-    answer = route.view(call, **parts)
+        return view(call, **parts)
+    answer = view(call, **parts)
     return call.answer(304) if is_not_modified(call.headers) else answer

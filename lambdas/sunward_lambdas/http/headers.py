@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from sunward.protocol import Code
 from sunward_lambdas.http.problems import Problem, quoted
 
 _CONDITIONS = ("if-match", "if-none-match", "if-unmodified-since")
@@ -54,14 +55,14 @@ def check_write(headers: Headers, *, may_create: bool) -> None:
         is_create = may_create and name == "if-none-match" and headers.is_any(name)
         if name in headers and not is_create:
             hint = "PUT takes If-None-Match: *. Give other conditions in a request to /dynamodb."
-            raise Problem("invalid_parameter", f"This {name} header is not supported.", hint)
+            raise Problem(Code.INVALID_PARAMETER, f"This {name} header is not supported.", hint)
 
 
 def is_not_modified(headers: Headers) -> bool:
     """For a read that succeeded. Nothing has an ETag, so only `*` matches."""
     if "if-match" in headers and not headers.is_any("if-match"):
         detail = "If-Match names an ETag, and nothing here has one."
-        raise Problem("precondition_failed", detail, "Leave it out.")
+        raise Problem(Code.PRECONDITION_FAILED, detail, "Leave it out.")
     return headers.is_any("if-none-match")
 
 
@@ -73,7 +74,9 @@ def decoded(body: bytes, headers: Headers, limit: int) -> bytes:
     if len(codings) > 1 or codings[0].lower() not in _CODINGS:
         detail = f"The body's Content-Encoding is {quoted(', '.join(codings))}."
         hint = "Use gzip, deflate or none."
-        raise Problem("unsupported_media_type", detail, hint, {"Accept-Encoding": "gzip, deflate"})
+        raise Problem(
+            Code.UNSUPPORTED_MEDIA_TYPE, detail, hint, {"Accept-Encoding": "gzip, deflate"}
+        )
     if body.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
         return body  # API Gateway decompresses a body itself, and may leave the header in place
     stream = zlib.decompressobj(_GZIP_OR_ZLIB)
@@ -82,4 +85,4 @@ def decoded(body: bytes, headers: Headers, limit: int) -> bytes:
         if len(plain) > limit or (stream.eof and not stream.unused_data):
             return plain
     detail = f"The body is not one whole {codings[0].lower()} stream."
-    raise Problem("malformed_json", detail, "Compress it again, or send it as it is.")
+    raise Problem(Code.MALFORMED_JSON, detail, "Compress it again, or send it as it is.")

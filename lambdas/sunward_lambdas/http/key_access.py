@@ -12,17 +12,17 @@ from sunward.core import (
     Params,
     Table,
     Value,
+    aliases_of,
     key_bytes,
     keys_in,
     queried_partition,
     reads_in,
     writes_in,
 )
+from sunward.protocol import SIGNED_IN_PREFIX, Code
 from sunward.runtime import Settings
-from sunward.stages.naming import aliases_of
 from sunward_lambdas.http.problems import Problem
 
-_PREFIX = "sunward-key."
 _LONGEST_SESSION_NAME = 64
 
 _PLAIN_CONDITION = re.compile(r"[\w#:=<>(),\s]+", re.ASCII)
@@ -32,7 +32,7 @@ _WORD = re.compile(r"[#:]?\w+")
 def session_name(table: Table, partition: Value) -> str:
     """A hash, since a key may hold anything. No table's name has a NUL."""
     named = table.name.encode() + b"\0" + key_bytes(table.partition_key, partition)
-    return (_PREFIX + hashlib.sha256(named).hexdigest())[:_LONGEST_SESSION_NAME]
+    return (SIGNED_IN_PREFIX + hashlib.sha256(named).hexdigest())[:_LONGEST_SESSION_NAME]
 
 
 def signed_in_session(event: Mapping[str, Any]) -> str | None:
@@ -40,14 +40,14 @@ def signed_in_session(event: Mapping[str, Any]) -> str | None:
     caller = (event["requestContext"].get("identity") or {}).get("userArn")
     if not caller:
         hint = "Sign the request, and keep IAM authorisation on the gateway's route."
-        raise Problem("forbidden", "API Gateway did not say who the caller is.", hint)
+        raise Problem(Code.FORBIDDEN, "API Gateway did not say who the caller is.", hint)
     session: str = caller.rpartition("/")[2]
-    return session if session.startswith(_PREFIX) else None
+    return session if session.startswith(SIGNED_IN_PREFIX) else None
 
 
 def beyond_its_key() -> Problem:
     detail = "These credentials are for one partition key of one table."
-    return Problem("forbidden", detail, "Use only that key, with no scan or index.")
+    return Problem(Code.FORBIDDEN, detail, "Use only that key, with no scan or index.")
 
 
 def check_key_access(
@@ -89,7 +89,7 @@ def _only_partition(query: Params, attribute: str) -> Value:
         condition = query["KeyConditionExpression"]
         if len(condition.encode()) > MAX_EXPRESSION_LENGTH:
             detail = f"KeyConditionExpression is over DynamoDB's {MAX_EXPRESSION_LENGTH:,} bytes."
-            raise Problem("invalid_request", detail, "Shorten it.")
+            raise Problem(Code.INVALID_REQUEST, detail, "Shorten it.")
         names = query.get("ExpressionAttributeNames", {})
         words = _WORD.findall(condition)
         is_plain = (

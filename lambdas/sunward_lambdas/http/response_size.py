@@ -1,6 +1,6 @@
-"""Keeping an answer within what a Lambda may return.
+"""The response size limit: a Lambda may return 6 MB.
 
-DynamoDB counts an item's bytes, not its JSON, so a batch or even a 1 MB page can outgrow 6 MB.
+DynamoDB counts an item's bytes, not its JSON, so a batch or even a 1 MB page can outgrow that.
 Asking for less is always allowed: the caller follows the cursor or the unprocessed keys.
 """
 
@@ -13,7 +13,7 @@ from sunward_lambdas.http.problems import response_too_large
 MAX_RESPONSE_BYTES = 6_000_000
 
 
-def read_to_fit(
+def read_within_limit(
     call: Call, operation: str, params: Params, render: Callable[[Params], bytes]
 ) -> bytes:
     left_over: Params = {}
@@ -22,7 +22,7 @@ def read_to_fit(
         if left_over:
             add_requests(response.setdefault("UnprocessedKeys", {}), left_over)
         body = render(response)
-        if fits(body):
+        if is_within_limit(body):
             return body
         if response.get("Count", 0) > 1:
             params = {**params, "Limit": response["Count"] // 2}
@@ -33,7 +33,7 @@ def read_to_fit(
             raise response_too_large()
 
 
-def fits(body: bytes) -> bool:
+def is_within_limit(body: bytes) -> bool:
     if len(body) * 3 < MAX_RESPONSE_BYTES:
         return True
     # The runtime puts the body in a JSON string, and may escape all that is not ASCII.

@@ -7,6 +7,7 @@ from base64 import urlsafe_b64encode
 from hashlib import blake2b
 
 from sunward.core import Item, Params, wire
+from sunward.protocol import Code
 from sunward_lambdas.http import Problem
 from sunward_lambdas.rest.urls import from_base64url
 
@@ -28,7 +29,7 @@ def read_cursor(query: Params, cursor: str) -> Item:
     except (ValueError, RecursionError):
         pass
     raise Problem(
-        "invalid_cursor",
+        Code.INVALID_CURSOR,
         "The cursor is damaged, or belongs to another query.",
         "Pass it unchanged, with the same key, range and order; or leave it out to start again.",
     )

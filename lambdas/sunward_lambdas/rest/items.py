@@ -1,18 +1,17 @@
 """The routes for one item."""
 
 import orjson
-from botocore.exceptions import ClientError
 
-from sunward.core import Item, Params, Table, code_of
+from sunward.core import ConditionFailed, Item, Params, ReturnValuesTooLarge, Table
+from sunward.protocol import Code
 from sunward_lambdas.http import (
-    APPLIED_BUT_TOO_LARGE,
     RETRY_SOON,
     Answer,
     Call,
     Problem,
-    fits,
+    is_within_limit,
     quoted,
-    read_to_fit,
+    read_within_limit,
 )
 from sunward_lambdas.rest import rules
 from sunward_lambdas.rest.merge_patch import NULL, MergePatch
@@ -24,15 +23,15 @@ PATCH_ATTEMPTS = 4
 _MERGE_PATCH = "application/merge-patch+json"
 
 
-def get(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
+def get_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
     found = find_table(call, table)
     params: Params = {"TableName": found.name, "Key": key_in_path(found, partition, sort)}
     if choice(call.parameters(("consistent",)), "consistent", "false", "true"):
         params["ConsistentRead"] = True
-    return call.answer(200, read_to_fit(call, "GetItem", params, _render_existing))
+    return call.answer(200, read_within_limit(call, "GetItem", params, _render_existing))
 
 
-def put(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
+def put_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
     found, key = _target(call, table, partition, sort)
     item = _body_with_key(call, key)
     rules.check_item(found, item)
@@ -42,15 +41,15 @@ def put(call: Call, table: str, partition: str, sort: str | None = None) -> Answ
         params["ExpressionAttributeNames"] = {"#key": found.partition_key.name}
     if _write_if(call, "PutItem", params) is None:
         hint = "Use another key, or drop If-None-Match to replace it."
-        raise Problem("item_exists", "An item with this key already exists.", hint)
+        raise Problem(Code.ITEM_EXISTS, "An item with this key already exists.", hint)
     return _written(call, item)
 
 
-def patch(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
+def patch_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
     found, key = _target(call, table, partition, sort)
     if call.headers.media_type == "application/json-patch+json":
         detail, hint = "JSON Patch is not supported.", f"Send {_MERGE_PATCH}."
-        raise Problem("unsupported_media_type", detail, hint, {"Accept-Patch": _MERGE_PATCH})
+        raise Problem(Code.UNSUPPORTED_MEDIA_TYPE, detail, hint, {"Accept-Patch": _MERGE_PATCH})
     changes = _body_with_key(call, key)
     rules.check_item(found, {name: value for name, value in changes.items() if value != NULL})
     address = {"TableName": found.name, "Key": key}
@@ -66,10 +65,10 @@ def patch(call: Call, table: str, partition: str, sort: str | None = None) -> An
             raise _not_found()
         current = _existing(call.send("GetItem", {**address, "ConsistentRead": True}))
     detail = "The item's maps kept being replaced while it was patched."
-    raise Problem("conflict", detail, "Nothing changed. Try again.", RETRY_SOON)
+    raise Problem(Code.CONFLICT, detail, "Nothing changed. Try again.", RETRY_SOON)
 
 
-def delete(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
+def delete_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
     found, key = _target(call, table, partition, sort)
     call.send("DeleteItem", {"TableName": found.name, "Key": key})
     return call.answer(204)
@@ -87,7 +86,7 @@ def _body_with_key(call: Call, key: Item) -> Item:
         if body.get(name, value) != value:
             differs = "value" if body[name].keys() == value.keys() else "type"
             detail = f"The key {quoted(name)} has another {differs} in the body than in the path."
-            raise Problem("invalid_key", detail, "Make them match, or leave it out of the body.")
+            raise Problem(Code.INVALID_KEY, detail, "Make them match, or leave it out of the body.")
     return {**key, **body}
 
 
@@ -95,12 +94,10 @@ def _write_if(call: Call, operation: str, params: Params) -> Params | None:
     """The write's response, or None if its condition failed."""
     try:
         return call.send(operation, params)
-    except ClientError as error:
-        if code_of(error) == "ConditionalCheckFailedException":
-            return None
-        if code_of(error) == APPLIED_BUT_TOO_LARGE:
-            return {"Attributes": None}
-        raise
+    except ConditionFailed:
+        return None
+    except ReturnValuesTooLarge:
+        return {"Attributes": None}
 
 
 def _existing(response: Params) -> Item:
@@ -111,7 +108,7 @@ def _existing(response: Params) -> Item:
 
 
 def _not_found() -> Problem:
-    return Problem("item_not_found", "No item has this key.", "Check the key, or PUT the item.")
+    return Problem(Code.ITEM_NOT_FOUND, "No item has this key.", "Check the key, or PUT the item.")
 
 
 def _render_existing(response: Params) -> bytes:
@@ -120,6 +117,6 @@ def _render_existing(response: Params) -> bytes:
 
 def _written(call: Call, item: Item | None) -> Answer:
     """An item that is too large to return is left out: an error would deny the write."""
-    if item and fits(body := orjson.dumps(plain_item(item))):
+    if item and is_within_limit(body := orjson.dumps(plain_item(item))):
         return call.answer(200, body)
-    return call.answer(204, headers={"Sunward-Omitted": "response_too_large"})
+    return call.answer(204, headers={"Sunward-Omitted": Code.RESPONSE_TOO_LARGE})

@@ -5,6 +5,7 @@ update assumes which attributes are maps, and makes that its condition.
 """
 
 from sunward.core import MAX_EXPRESSION_LENGTH, Item, Params, Value
+from sunward.protocol import Code
 from sunward_lambdas.http import Problem
 
 NULL = {"NULL": True}
@@ -34,7 +35,7 @@ class MergePatch:
         condition = " AND ".join(self._conditions)
         if max(len(update), len(condition)) > MAX_EXPRESSION_LENGTH:
             detail = "The patch changes more attributes than one DynamoDB update can name."
-            raise Problem("request_too_large", detail, "Split the patch, or PUT the whole item.")
+            raise Problem(Code.REQUEST_TOO_LARGE, detail, "Split the patch, or PUT the whole item.")
         params = {
             "UpdateExpression": update,
             "ConditionExpression": condition,

@@ -6,8 +6,9 @@ from urllib.parse import unquote
 import orjson
 
 from sunward.core import Index, Item, Keyed, Params, Table, sort_order
+from sunward.protocol import Code
 from sunward.stages.sharding import KEEP_STAMP
-from sunward_lambdas.http import Answer, Call, Problem, quoted, read_to_fit
+from sunward_lambdas.http import Answer, Call, Problem, quoted, read_within_limit
 from sunward_lambdas.rest.cursors import make_cursor, read_cursor
 from sunward_lambdas.rest.plain_json import plain_item
 from sunward_lambdas.rest.urls import choice, find_table, key_value
@@ -25,7 +26,7 @@ _SORT_CONDITIONS = {
 }
 
 
-def get(call: Call, table: str, index: str | None = None) -> Answer:
+def get_page(call: Call, table: str, index: str | None = None) -> Answer:
     found = find_table(call, table)
     given = call.parameters(PARAMETERS)
     query: Params = {"TableName": found.name}
@@ -57,14 +58,14 @@ def get(call: Call, table: str, index: str | None = None) -> Answer:
         return orjson.dumps({"items": items, "cursor": last_key and make_cursor(query, last_key)})
 
     return call.answer(
-        200, read_to_fit(call, "Query" if "key" in given else "Scan", params, render)
+        200, read_within_limit(call, "Query" if "key" in given else "Scan", params, render)
     )
 
 
 def _find_index(table: Table, name: str) -> Keyed:
     if name not in table.indexes:
         hint = f"Use {', '.join(table.indexes)}." if table.indexes else "This table has none."
-        raise Problem("unknown_index", f"There is no index {quoted(name)}.", hint)
+        raise Problem(Code.UNKNOWN_INDEX, f"There is no index {quoted(name)}.", hint)
     return table.indexes[name]
 
 
@@ -100,4 +101,4 @@ def _limit(text: str) -> int:
 
 
 def _invalid(detail: str, hint: str) -> Problem:
-    return Problem("invalid_parameter", detail, hint)
+    return Problem(Code.INVALID_PARAMETER, detail, hint)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import orjson
 
 from sunward.core import Item, Value, canonical_number, to_base64
+from sunward.protocol import Code
 from sunward_lambdas.http import Problem, quoted, shortened
 from sunward_lambdas.rest import rules
 
@@ -39,7 +40,7 @@ def parse_item(body: bytes) -> Item:
     except ValueError as error:
         reason = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
         hint = 'Send one JSON object, in UTF-8, such as {"total": 19.99}.'
-        raise Problem("malformed_json", f"The body cannot be read: {reason}.", hint) from None
+        raise Problem(Code.MALFORMED_JSON, f"The body cannot be read: {reason}.", hint) from None
 
 
 def _refuse_constant(word: str) -> NoReturn:

@@ -16,6 +16,7 @@ from sunward.core import (
     item_size,
     key_bytes,
 )
+from sunward.protocol import Code
 from sunward_lambdas.http import Problem, quoted, shortened
 
 MAX_ITEM_BYTES = 400 * 1024
@@ -28,16 +29,16 @@ _TYPE_WORDS = {"S": "a string", "N": "a number", "B": "binary"}
 
 def too_large(size: str) -> Problem:
     hint = "Keep it under 400 KB: split it, or put the large part in S3."
-    return Problem("item_too_large", f"The item is {size}.", hint)
+    return Problem(Code.ITEM_TOO_LARGE, f"The item is {size}.", hint)
 
 
 def too_deep(where: str) -> Problem:
     detail = f"{where} is nested more than {MAX_DEPTH} levels deep."
-    return Problem("item_too_deep", detail, "Flatten it, or store that part as a string.")
+    return Problem(Code.ITEM_TOO_DEEP, detail, "Flatten it, or store that part as a string.")
 
 
 def invalid_value(path: str, fault: str, hint: str) -> Problem:
-    return Problem("invalid_item", f"Attribute {quoted(path)} {fault}.", hint)
+    return Problem(Code.INVALID_ITEM, f"Attribute {quoted(path)} {fault}.", hint)
 
 
 def checked_number(text: str, path: str) -> str:
@@ -52,25 +53,25 @@ def check_key_value(keyed: Keyed, attribute: KeyAttribute, value: Value) -> None
     subject = f"{quoted(attribute.name)} is a key of {kind} {quoted(keyed.name)}"
     if value.keys() != {attribute.type}:
         wanted = _TYPE_WORDS[attribute.type]
-        raise Problem("invalid_key", f"{subject}, and is not {wanted}.", f"Make it {wanted}.")
+        raise Problem(Code.INVALID_KEY, f"{subject}, and is not {wanted}.", f"Make it {wanted}.")
     try:
         size = len(key_bytes(attribute, value))
     except ValueError as fault:
-        raise Problem("invalid_key", f"{subject}, and {fault}.", "Correct it.") from None
+        raise Problem(Code.INVALID_KEY, f"{subject}, and {fault}.", "Correct it.") from None
     if not size:
         hint = "Give it a value." if kind == "table" else "Give it a value, or leave it out."
-        raise Problem("invalid_key", f"{subject}, and is empty.", hint)
+        raise Problem(Code.INVALID_KEY, f"{subject}, and is empty.", hint)
     limit = MAX_PARTITION_KEY_BYTES if attribute == keyed.partition_key else MAX_SORT_KEY_BYTES
     if size > limit:
         detail = f"{subject}, and is {size:,} bytes long."
-        raise Problem("invalid_key", detail, f"Keep it to {limit:,} bytes.")
+        raise Problem(Code.INVALID_KEY, detail, f"Keep it to {limit:,} bytes.")
 
 
 def check_key(table: Table, item: Item) -> None:
     for attribute in table.key:
         if attribute.name not in item:
             detail = f"The key attribute {quoted(attribute.name)} is missing."
-            raise Problem("invalid_key", detail, "Add it.")
+            raise Problem(Code.INVALID_KEY, detail, "Add it.")
         check_key_value(table, attribute, item[attribute.name])
 
 

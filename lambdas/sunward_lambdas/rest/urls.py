@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from sunward.core import Item, KeyAttribute, Keyed, Table, Value, canonical_number
+from sunward.protocol import Code
 from sunward_lambdas.http import Call, Problem, quoted
 from sunward_lambdas.rest import rules
 
@@ -16,7 +17,7 @@ def find_table(call: Call, segment: str) -> Table:
 def table_named(call: Call, name: str) -> Table:
     if name not in call.settings.tables:
         known = ", ".join(call.settings.tables)
-        raise Problem("unknown_table", f"There is no table {quoted(name)}.", f"Use {known}.")
+        raise Problem(Code.UNKNOWN_TABLE, f"There is no table {quoted(name)}.", f"Use {known}.")
     table = call.settings.tables[name]
     call.table = table.name
     return table
@@ -29,7 +30,7 @@ def key_in_path(table: Table, partition: str, sort: str | None) -> Item:
         hint = f"Use …/items/{shape}, with any / inside a key as %2F."
         if sort is None:
             hint += " To list a partition, use …/items?key=."
-        raise Problem("invalid_key", "The path does not match the table's key.", hint)
+        raise Problem(Code.INVALID_KEY, "The path does not match the table's key.", hint)
     try:
         return {
             attribute.name: key_value(table, attribute, unquote(segment, errors="strict"))
@@ -37,7 +38,7 @@ def key_in_path(table: Table, partition: str, sort: str | None) -> Item:
         }
     except UnicodeDecodeError:
         hint = "Percent-encode the key's UTF-8 bytes. Write a binary key as base64url."
-        raise Problem("invalid_key", "A key in the path is not UTF-8.", hint) from None
+        raise Problem(Code.INVALID_KEY, "A key in the path is not UTF-8.", hint) from None
 
 
 def key_value(keyed: Keyed, attribute: KeyAttribute, text: str) -> Value:
@@ -47,7 +48,7 @@ def key_value(keyed: Keyed, attribute: KeyAttribute, text: str) -> Value:
             value = {"B": from_base64url(text)}
         except ValueError:
             detail = f"{quoted(attribute.name)} is a binary key, and is not base64url."
-            raise Problem("invalid_key", detail, "Use letters, digits, - and _.") from None
+            raise Problem(Code.INVALID_KEY, detail, "Use letters, digits, - and _.") from None
     rules.check_key_value(keyed, attribute, value)
     return {"N": canonical_number(text)} if attribute.type == "N" else value
 
@@ -61,5 +62,5 @@ def choice(parameters: Mapping[str, str], name: str, default: str, other: str) -
     value = parameters.get(name, default).strip().lower()
     if value not in (default, other):
         detail = f"{name} is {quoted(parameters[name])}."
-        raise Problem("invalid_parameter", detail, f"Use {default} or {other}.")
+        raise Problem(Code.INVALID_PARAMETER, detail, f"Use {default} or {other}.")
     return value == other

@@ -5,4 +5,3 @@ The package is not named `client`: importing it would replace the function `sunw
 
 from sunward.clients.deadlines import deadline
 from sunward.clients.factories import client, resource
-from sunward.clients.options import Cache, TableCache

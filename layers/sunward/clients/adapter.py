@@ -1,12 +1,11 @@
-"""Where Sunward enters a botocore client. Every private botocore name that it uses is here."""
+"""The botocore adapter, which sends a client's calls to Sunward. It uses botocore's privates."""
 
 import copy
 import functools
 import json
 import marshal
 import threading
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from botocore.awsrequest import AWSResponse
@@ -14,7 +13,7 @@ from botocore.exceptions import ClientError, ParamValidationError
 from botocore.session import Session
 from botocore.validate import validate_parameters
 
-from sunward.core import MALFORMED, SERVED, Params, details, status_of, wire
+from sunward.core import CONTEXT_PARAMETER, MALFORMED, SERVED, Params, details, status_of, wire
 
 _CALLERS_EVENTS = (
     "provide-client-params.",
@@ -24,12 +23,12 @@ _CALLERS_EVENTS = (
     "after-call-error.",
 )
 
-_call: ContextVar[tuple[Params, Mapping[str, str]]] = ContextVar("sunward_call", default=({}, {}))
-"""The context and headers that event handlers have given the call that is being served."""
+_HEADERS = "sunward_headers"
+"""In a call's context: the headers that its event handlers set."""
 
 
 class Handler(Protocol):
-    def serve(self, operation: str, params: Params) -> Params:
+    def serve(self, operation: str, params: Params, context: Params) -> Params:
         """Answer one of the operations that the pipeline takes."""
 
     def manage(self, operation: str, params: Params, send: Callable[[Params], Params]) -> Params:
@@ -43,7 +42,7 @@ def botocore_session(session: Any) -> Session:
     return inner
 
 
-def twin(client: Any) -> Any:
+def sending_client(client: Any) -> Any:
     """A client for the pipeline to send through, on the same connections, signer and handlers.
 
     It skips the events that belong to a call. The caller's client fires those once, however many
@@ -51,18 +50,20 @@ def twin(client: Any) -> Any:
     """
     other = object.__new__(type(client))
     vars(other).update(vars(client), meta=copy.copy(client.meta))
-    other.meta.events = _WireEvents(client.meta.events)
+    other.meta.events = _SendingEvents(client.meta.events)
     # botocore builds the same User-Agent twice for each request, in a tenth of its time.
     agent = client._user_agent_creator
     agent.to_string = functools.cache(agent.to_string)
     return other
 
 
-class _WireEvents:
+class _SendingEvents:
     def __init__(self, events: Any) -> None:
         self._events = events
 
     def emit(self, event_name: str, **details: Any) -> Any:
+        if event_name.startswith("provide-client-params."):
+            details["context"][CONTEXT_PARAMETER] = details["params"].pop(CONTEXT_PARAMETER, {})
         if event_name.startswith(_CALLERS_EVENTS):
             return []
         return self._events.emit(event_name, **details)
@@ -70,9 +71,9 @@ class _WireEvents:
     def emit_until_response(self, event_name: str, **details: Any) -> Any:
         if not event_name.startswith("before-call."):
             return self._events.emit_until_response(event_name, **details)
-        context, headers = _call.get()
+        context = details["context"].pop(CONTEXT_PARAMETER)
         details["context"].update(context | details["context"])
-        details["params"]["headers"].update(headers)
+        details["params"]["headers"].update(context.get(_HEADERS, ()))
         for handler in _handlers(self._events, details["model"].name).before_request:
             handler(**details)
         return None, None
@@ -81,7 +82,7 @@ class _WireEvents:
         return getattr(self._events, name)
 
 
-class _Handlers(NamedTuple):
+class _EventHandlers(NamedTuple):
     """An operation's event handlers, with their event's name filled in."""
 
     provide_params: list[Callable[..., Any]]
@@ -93,11 +94,11 @@ class _Handlers(NamedTuple):
     """Another `before-call` handler, such as a Stubber's, is given the request and may answer."""
 
 
-def _handlers(events: Any, operation: str) -> _Handlers:
+def _handlers(events: Any, operation: str) -> _EventHandlers:
     """Calling these directly spares a hit botocore's dispatch, which is a tenth of its time."""
     emitter = events._emitter
     # botocore replaces this dictionary whenever a handler comes or goes.
-    known: dict[Any, _Handlers] = emitter._lookup_cache
+    known: dict[Any, _EventHandlers] = emitter._lookup_cache
     if not (found := known.get(key := (__name__, operation))):
 
         def of(event: str) -> list[Any]:
@@ -107,7 +108,7 @@ def _handlers(events: Any, operation: str) -> _Handlers:
 
         before = of("before-call")
         own = [each for each in before if _is_botocores(each.func)]
-        found = known[key] = _Handlers(
+        found = known[key] = _EventHandlers(
             of("provide-client-params"),
             of("before-parameter-build"),
             own,
@@ -121,10 +122,10 @@ def _is_botocores(handler: Any) -> bool:
     return getattr(handler, "__module__", "") == "botocore.handlers"
 
 
-def enter(client: Any, door: Handler) -> None:
-    """From now on the client's calls go to the door. Its session is left as it was."""
-    client.__class__ = type(type(client).__name__, (_Entered, type(client)), {})
-    client._sunward = door
+def attach(client: Any, handler: Handler) -> None:
+    """From now on the client's calls go to the handler. Its session is left as it was."""
+    client.__class__ = type(type(client).__name__, (_Attached, type(client)), {})
+    client._sunward = handler
     registered = client.meta.events._emitter._unique_id_handlers
     if conditions := registered.get("dynamodb-condition-expression"):
         # A resource numbers every condition's placeholders with one counter: give each thread one.
@@ -148,7 +149,7 @@ def _from_body(body: bytes) -> Params:
     return params
 
 
-class _Entered:
+class _Attached:
     _sunward: Handler
     _serializer: Any
     exceptions: Any
@@ -176,7 +177,7 @@ class _Entered:
         except ValueError:
             # Stages are spared subclasses, such as enums: they get what botocore would send.
             params = _from_body(self._serializer.serialize_to_request(params, model)["body"])
-        http, parsed = self._serve(model, params, context, {})
+        http, parsed = self._serve(model, params, context)
         for handler in _handlers(meta.events, operation_name).after_call:  # some may be new
             handler(http_response=http, parsed=parsed, model=model, context=context)
         if http is _OK:
@@ -189,17 +190,14 @@ class _Entered:
         """Where botocore's own `_make_api_call` ends up, unless a handler has answered."""
         if model.name not in SERVED:
             return self._manage(model, request, context)
-        headers = {
+        context[_HEADERS] = {
             name: text for name, text in request["headers"].items() if name != "X-Amz-Target"
         }
-        return self._serve(model, _from_body(request["body"]), context, headers)
+        return self._serve(model, _from_body(request["body"]), context)
 
-    def _serve(
-        self, model: Any, params: Params, context: Params, headers: Mapping[str, str]
-    ) -> tuple[AWSResponse, Params]:
-        outer = _call.set((context, headers))
+    def _serve(self, model: Any, params: Params, context: Params) -> tuple[AWSResponse, Params]:
         try:
-            return _OK, self._sunward.serve(model.name, params)
+            return _OK, self._sunward.serve(model.name, params, context)
         except ClientError as error:
             return _http_response(status_of(error)), details(error)
         except MALFORMED:
@@ -212,8 +210,6 @@ class _Entered:
             event_name = f"after-call-error.dynamodb.{model.name}"
             self.meta.events.emit(event_name, exception=error, context=context)
             raise
-        finally:
-            _call.reset(outer)
 
     def _manage(self, model: Any, request: Params, context: Params) -> tuple[AWSResponse, Params]:
         usual = super()._make_request  # type: ignore[misc]

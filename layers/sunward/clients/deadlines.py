@@ -1,4 +1,4 @@
-"""How long a call may go on retrying."""
+"""How long a call may go on retrying. A client reads this once, and puts it in the request."""
 
 import time
 from collections.abc import Iterator
@@ -33,5 +33,6 @@ def deadline(limit: float | LambdaContext) -> Iterator[None]:
         _deadline.reset(earlier)
 
 
-def current_deadline() -> float:
-    return _deadline.get() or time.monotonic() + DEFAULT_SECONDS
+def seconds_left() -> float:
+    end = _deadline.get()
+    return DEFAULT_SECONDS if end is None else end - time.monotonic()

@@ -1,24 +1,25 @@
-"""Learning tables' keys from DynamoDB, for a client that has no config."""
+"""Schema discovery: a client that has no config asks DynamoDB for each table's keys."""
 
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import blake2b
 
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
-from sunward.clients.deadlines import current_deadline
 from sunward.core import (
-    Caching,
+    AccessDenied,
+    Clock,
     Index,
+    InvalidRequest,
     KeyAttribute,
     Params,
     Request,
     Stage,
     Table,
+    TableCache,
+    TableNotFound,
     bare_name,
-    code_of,
     shard_attribute,
 )
 
@@ -33,46 +34,45 @@ class DiscoveredCatalog:
     def __init__(
         self,
         dynamodb: Stage,
-        caching: Callable[[Table], Caching],
-        on_learned: Callable[[Table, float], None],
+        caching: Callable[[str], TableCache],
+        on_described: Callable[[Table, float], None] | None,
+        clock: Clock,
     ) -> None:
-        """`on_learned` takes each table that has been described, and the call's deadline."""
+        """`caching` takes a table's name. `on_described` takes a table and a deadline."""
         self._dynamodb = dynamodb
         self._caching = caching
-        self._on_learned = on_learned
+        self._on_described = on_described
+        self._clock = clock
         self._known: dict[str, tuple[float, Table | None]] = {}
 
-    def get(self, name: str, /) -> Table | None:
+    def get(self, name: str, request: Request, /) -> Table | None:
         """Raises if the table cannot be described, as a write could then slip past the cache."""
         until, table = self._known.get(name, (0, None))
-        if (now := time.monotonic()) < until:
+        if (now := self._clock.monotonic()) < until:
             return table
-        deadline, seconds = current_deadline(), REMEMBER_SECONDS
+        # Half of the time, so that the request itself still has some.
+        halfway, seconds = (now + request.deadline) / 2, REMEMBER_SECONDS
+        describe = Request("DescribeTable", {"TableName": name}, halfway, context=request.context)
         try:
-            # Half of the time, so that the call itself still has some.
-            request = Request("DescribeTable", {"TableName": name}, (now + deadline) / 2)
-            description = self._dynamodb.send(request).response["Table"]
+            description = self._dynamodb.send(describe).response["Table"]
         except ParamValidationError:
             return None
-        except (ClientError, BotoCoreError) as error:
-            code = code_of(error) if isinstance(error, ClientError) else ""
-            if code in ("ResourceNotFoundException", "ValidationException"):
-                self._known.pop(name, None)
-                return None  # the caller's own request will say so
-            if code == "AccessDeniedException":
-                logger.warning("%r is not cached: that needs dynamodb:DescribeTable.", name)
-                table = None
-            elif not table:
+        except (TableNotFound, InvalidRequest):
+            self._known.pop(name, None)
+            return None  # the caller's own request will say so
+        except AccessDenied:
+            logger.warning("%r is not cached: that needs dynamodb:DescribeTable.", name)
+            table = None
+        except (ClientError, BotoCoreError):
+            if not table:
                 raise
         else:
-            table = _table(description)
-            table = replace(table, caching=self._caching(table))
-            if going := description.get("TableStatus") == "DELETING":
-                table = replace(table, caching=table.caching._replace(enabled=False))
-            if going or table.deleting:
+            table = _table(description, self._caching(description["TableName"]))
+            if table.deleting or _is_deleting(description):
                 seconds = WHILE_DELETING_SECONDS
-            self._on_learned(table, deadline)
-        self._known[name] = time.monotonic() + seconds, table
+            if self._on_described:
+                self._on_described(table, request.deadline)
+        self._known[name] = self._clock.monotonic() + seconds, table
         return table
 
     def forget(self, name: str) -> None:
@@ -82,7 +82,11 @@ class DiscoveredCatalog:
                 self._known[alias] = 0, table
 
 
-def _table(description: Params) -> Table:
+def _is_deleting(description: Params) -> bool:
+    return description.get("TableStatus") == "DELETING"
+
+
+def _table(description: Params, caching: TableCache) -> Table:
     types = {
         attribute["AttributeName"]: attribute["AttributeType"]
         for attribute in description["AttributeDefinitions"]
@@ -108,7 +112,7 @@ def _table(description: Params) -> Table:
     identity = (
         description.get("TableId"),
         created and created.timestamp(),
-        description.get("TableStatus") == "DELETING",
+        _is_deleting(description),
         sorted(indexes),
     )
     return Table(
@@ -116,6 +120,7 @@ def _table(description: Params) -> Table:
         *first(description),
         description["TableArn"],
         indexes,
+        replace(caching, enabled=False) if _is_deleting(description) else caching,
         streamed=False,
         generation=blake2b(repr(identity).encode(), digest_size=8).hexdigest().encode(),
         deleting=frozenset(deleting),

@@ -3,18 +3,39 @@
 import logging
 import os
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import boto3
+from botocore.session import Session
 
 from sunward.clients import adapter
-from sunward.clients.deadlines import current_deadline
 from sunward.clients.discovery import DiscoveredCatalog
 from sunward.clients.handler import CallHandler
-from sunward.clients.options import Cache, TableCache, cache_settings, caching_of
-from sunward.core import Meter, Table, unmetered
-from sunward.runtime import TABLE_ARN_PREFIX_VARIABLE, TIMEOUTS, Assembly, Settings, load_settings
+from sunward.core import (
+    SYSTEM_CLOCK,
+    Cache,
+    Clock,
+    Meter,
+    Stage,
+    Table,
+    TableCache,
+    caching_of,
+    unmetered,
+)
+from sunward.runtime import (
+    TABLE_ARN_PREFIX_VARIABLE,
+    TIMEOUTS,
+    EmbeddedMetrics,
+    OpenCache,
+    Settings,
+    build_pipeline,
+    load_settings,
+    open_cache,
+    open_dynamodb,
+    open_ownership,
+    throttled,
+)
+from sunward.stages.transports.dynamodb import DynamoDBTransport
 
 logger = logging.getLogger("sunward")
 
@@ -33,7 +54,7 @@ def client(
     `on_metric` is called with each metric's name, value and dimensions. Other arguments are
     `boto3.client`'s.
     """
-    return _make("client", service_name, cache, session, on_metric, boto3_arguments)
+    return make("client", SYSTEM_CLOCK, service_name, cache, session, on_metric, boto3_arguments)
 
 
 def resource(
@@ -45,11 +66,12 @@ def resource(
     **boto3_arguments: Any,
 ) -> Any:
     """A boto3 DynamoDB resource on a `sunward.client`, whose arguments it takes."""
-    return _make("resource", service_name, cache, session, on_metric, boto3_arguments)
+    return make("resource", SYSTEM_CLOCK, service_name, cache, session, on_metric, boto3_arguments)
 
 
-def _make(
+def make(
     kind: str,
+    clock: Clock,
     service_name: str,
     cache: str | Cache | None,
     session: boto3.Session | None,
@@ -66,29 +88,70 @@ def _make(
         arguments = arguments if cache else _in_own_region(stack, arguments)
     made = getattr(session, kind)("dynamodb", **arguments)
     outer = made if kind == "client" else made.meta.client
-    region = outer.meta.region_name
     if stack and cache:
-        stack = beside_own_cache(stack, cache, region)
-    hooks: dict[str, Any] = {}
-    if stack and not on_metric:
-        from sunward.runtime import EmbeddedMetrics
-
-        on_metric = metrics = EmbeddedMetrics(stack.name)
-        hooks["after_call"] = metrics.flush
-    assemble = partial(
-        Assembly,
-        session=adapter.botocore_session(session),
-        meter=on_metric or unmetered,
-        client=adapter.twin(outer),
-    )
-    own = None
-    if cache or not stack:
-        alone = Settings("", region, (region,), {}, cache_settings(cache) if cache else None)
-        own = _learning(assemble(alone), cache, stack)
-    usual_endpoint = bool(arguments.get("endpoint_url"))
-    assembly = assemble(stack, usual_endpoint=usual_endpoint) if stack else None
-    adapter.enter(outer, _door(assembly, own, hooks))
+        stack = _beside_own_cache(stack, cache, outer.meta.region_name)
+    if not (stack or cache):
+        logger.warning("No cache was given, and no stack has connected this process: not caching.")
+    dynamodb = DynamoDBTransport(adapter.sending_client(outer), clock)
+    inner, is_redirected = adapter.botocore_session(session), bool(arguments.get("endpoint_url"))
+    adapter.attach(outer, _handler(stack, cache, dynamodb, is_redirected, inner, on_metric, clock))
     return made
+
+
+def _handler(
+    stack: Settings | None,
+    cache: Cache | None,
+    dynamodb: DynamoDBTransport,
+    is_redirected: bool,
+    session: Session,
+    on_metric: Meter | None,
+    clock: Clock,
+) -> CallHandler:
+    """For a connected function, a standalone client, or a connected function with `cache=`."""
+    region = dynamodb.client.meta.region_name
+    standalone = Settings("", region, (region,), {}, cache)
+    settings = stack or standalone
+    metrics = EmbeddedMetrics(stack.name, clock) if stack and not on_metric else None
+    meter = on_metric or metrics or unmetered
+    caches = []
+    if stack:
+        # Cache keys name the endpoint, and must match those of the stack's other functions.
+        usual = open_dynamodb(stack, session, clock) if is_redirected and stack.cache else dynamodb
+        caches.append(open_cache(stack, usual, session, meter, clock))
+    if own := open_cache(standalone, dynamodb, session, meter, clock):
+        describing = throttled(standalone, dynamodb, None, meter, clock)
+        caches.append(_with_discovery(own, stack, describing, clock))
+    region_cache, own_cache, *_ = *caches, None, None
+    opened = list(filter(None, caches))
+    pipeline = build_pipeline(
+        settings,
+        dynamodb,
+        session,
+        meter,
+        clock,
+        ownership=open_ownership(settings, dynamodb, meter, clock),
+        region_cache=region_cache,
+        own_cache=own_cache,
+    )
+    after_call = metrics.flush if metrics else None
+    return CallHandler(pipeline, clock, settings.tables, opened, after_call)
+
+
+def _with_discovery(
+    own: OpenCache, stack: Settings | None, dynamodb: Stage, clock: Clock
+) -> OpenCache:
+    # No invalidator follows it, so it must not hold what the stack caches, routes or stamps.
+    excluded = set()
+    if stack:
+        every = stack.cache or stack.routing.enforced
+        excluded = {table.name for table in stack.tables.values() if every or table.stamps}
+
+    def caching(name: str) -> TableCache:
+        options = caching_of(own.options, own.options.tables.get(name, TableCache()))
+        return replace(options, enabled=False) if name in excluded else options
+
+    announce = own.schemas.announce if own.schemas else None
+    return own._replace(catalog=DiscoveredCatalog(dynamodb, caching, announce, clock))
 
 
 def _in_own_region(settings: Settings, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -99,47 +162,15 @@ def _in_own_region(settings: Settings, arguments: dict[str, Any]) -> dict[str, A
     return {**arguments, "region_name": settings.region, "config": config}
 
 
-def _learning(assembly: Assembly, cache: Cache | None, stack: Settings | None) -> Assembly:
-    if cache:
-        caching = partial(caching_of, cache, left_to_stack(stack) if stack else ())
-        catalog = DiscoveredCatalog(assembly.raw(), caching, assembly.announce)
-        assembly.catalog, assembly.forget = catalog, catalog.forget
-    else:
-        logger.warning("No cache was given, and no stack has connected this process: not caching.")
-    return assembly
-
-
-def _door(stack: Assembly | None, own: Assembly | None, hooks: dict[str, Any]) -> CallHandler:
-    """There is a stack's assembly, one for the caller's own cache, or both."""
-    first, *others = assemblies = [each for each in (stack, own) if each]
-
-    def on_table_changed(name: str, arn: str | None) -> None:
-        for assembly in assemblies:
-            assembly.table_changed(name, arn, current_deadline())
-
-    def on_close() -> None:
-        for assembly in assemblies:
-            assembly.close()
-
-    return CallHandler(
-        first.pipeline(*others),
-        physical_names={name: table.name for name, table in first.settings.tables.items()},
-        on_table_changed=on_table_changed,
-        hide_stamps=first.hide_stamps,
-        on_close=on_close,
-        **hooks,
-    )
-
-
-def beside_own_cache(stack: Settings, cache: Cache, region: str) -> Settings | None:
-    """The stack's settings for such a client, or None if `region` has none of its tables."""
+def _beside_own_cache(stack: Settings, cache: Cache, region: str) -> Settings | None:
+    """A connected function's settings if it gives `cache=`. None outside the stack's regions."""
     if region not in stack.regions:
         return None
     arn_prefix = stack.arn_prefix.replace(f":{stack.region}:", f":{region}:")
 
     def moved(table: Table) -> Table:
         enabled = table.caching.enabled and cache.tables.get(table.name, TableCache()).enabled
-        caching = table.caching._replace(enabled=enabled)
+        caching = replace(table.caching, enabled=enabled)
         return replace(table, arn=arn_prefix + table.name, caching=caching)
 
     return stack._replace(
@@ -149,9 +180,3 @@ def beside_own_cache(stack: Settings, cache: Cache, region: str) -> Settings | N
         tables={table.name: moved(table) for table in stack.tables.values()},
         cache=stack.cache if region == stack.region else None,
     )
-
-
-def left_to_stack(stack: Settings) -> frozenset[str]:
-    """The tables that the function's own cache must not hold, as no invalidator follows it."""
-    every = stack.cache or stack.routing.enforced
-    return frozenset(table.name for table in stack.tables.values() if every or table.stamps)

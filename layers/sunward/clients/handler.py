@@ -1,12 +1,23 @@
 """What a client does with each call: through the pipeline, or straight to DynamoDB."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from botocore.exceptions import ClientError
 
 from sunward.clients import partiql
-from sunward.clients.deadlines import current_deadline
-from sunward.core import READS, Params, Request, Stage, details, may_have_applied
+from sunward.clients.deadlines import seconds_left
+from sunward.core import (
+    READS,
+    Clock,
+    Params,
+    Request,
+    Stage,
+    Table,
+    bare_name,
+    details,
+    may_have_applied,
+)
+from sunward.runtime import OpenCache
 
 _PARTIQL = ("ExecuteStatement", "BatchExecuteStatement", "ExecuteTransaction")
 
@@ -21,34 +32,29 @@ _MAKE_OR_DELETE = (
 )
 
 
-def _nothing(*_: object) -> None:
-    pass
-
-
 class CallHandler:
     def __init__(
         self,
         pipeline: Stage,
-        *,
-        physical_names: Mapping[str, str],
-        after_call: Callable[[], None] = _nothing,
-        on_table_changed: Callable[[str, str | None], None] = _nothing,
-        hide_stamps: Callable[[Params, Collection[str]], None] = _nothing,
-        on_close: Callable[[], None] = _nothing,
+        clock: Clock,
+        tables: Mapping[str, Table],
+        caches: Sequence[OpenCache] = (),
+        after_call: Callable[[], None] | None = None,
     ) -> None:
-        """`hide_stamps` takes a response, and the names of the tables that it is about."""
         self._pipeline = pipeline
-        self._physical_names = physical_names
+        self._clock = clock
+        self._physical_names = {name: table.name for name, table in tables.items()}
+        self._sharded = [table for table in tables.values() if table.stamps]
+        self._caches = caches
         self._after_call = after_call
-        self._on_table_changed = on_table_changed
-        self._hide_stamps = hide_stamps
-        self._on_close = on_close
 
-    def serve(self, operation: str, params: Params) -> Params:
+    def serve(self, operation: str, params: Params, context: Params) -> Params:
+        deadline = self._clock.monotonic() + seconds_left()
         try:
-            reply = self._pipeline.send(Request(operation, params, current_deadline()))
+            reply = self._pipeline.send(Request(operation, params, deadline, context=context))
         finally:
-            self._after_call()
+            if self._after_call:
+                self._after_call()
         response = reply.response
         if "ResponseMetadata" not in response:
             response["ResponseMetadata"] = {
@@ -63,52 +69,66 @@ class CallHandler:
         return response
 
     def manage(self, operation: str, params: Params, send: Send) -> Params:
-        spoken: dict[str, str] = {}
+        given_names: dict[str, str] = {}
         if operation in _PARTIQL:
-            params, spoken = partiql.with_physical_names(operation, params, self._physical_names)
+            params, given_names = partiql.with_physical_names(
+                operation, params, self._physical_names
+            )
         elif isinstance(name := params.get("TableName"), str):
             params = {**params, "TableName": self._physical_names.get(name, name)}
-            spoken[params["TableName"]] = name
+            given_names[params["TableName"]] = name
         try:
-            if changed := changed_table(operation, params):
-                response = send_change(changed, params, send, self._on_table_changed)
+            if changed := _changed_table(operation, params):
+                response = self._send_change(changed, params, send)
             else:
                 response = send(params)
         except ClientError as error:
-            self._hide_stamps(details(error), spoken)
+            self._hide_stamps(details(error), given_names)
             raise
-        self._hide_stamps(response, spoken)
+        self._hide_stamps(response, given_names)
         if operation in _PARTIQL:
-            partiql.restore_names(response, spoken)
+            partiql.restore_names(response, given_names)
         return response
 
     def close(self) -> None:
-        self._on_close()
+        for cache in self._caches:
+            if cache.store:
+                cache.store.close()
+
+    def _send_change(self, name: str, params: Params, send: Send) -> Params:
+        try:
+            response = send(params)
+        except ClientError as error:
+            # botocore retries these, so a refusal may follow an attempt that succeeded.
+            if may_have_applied(error) or details(error)["ResponseMetadata"].get("RetryAttempts"):
+                self._invalidate_table(name, None)
+            raise
+        except BaseException:
+            self._invalidate_table(name, None)
+            raise
+        description = response.get("TableDescription") or response.get("ImportTableDescription", {})
+        self._invalidate_table(name, description.get("TableArn"))
+        return response
+
+    def _invalidate_table(self, name: str, arn: str | None) -> None:
+        for cache in self._caches:
+            cache.catalog.forget(name)
+            if cache.schemas:
+                cache.schemas.changed(name, arn, self._clock.monotonic() + seconds_left())
+
+    def _hide_stamps(self, response: Params, table_names: Collection[str]) -> None:
+        """With no names, the response may be about any table."""
+        names = set(map(bare_name, table_names))
+        if tables := [table for table in self._sharded if not names or table.name in names]:
+            from sunward.stages.sharding import hide_stamps
+
+            hide_stamps(response, {stamp for table in tables for stamp in table.stamps})
 
 
-def changed_table(operation: str, params: Params) -> str | None:
+def _changed_table(operation: str, params: Params) -> str | None:
     """The table whose answers this request makes void, if any."""
     updates = params.get("GlobalSecondaryIndexUpdates", ()) if operation == "UpdateTable" else ()
     if operation not in _MAKE_OR_DELETE and not any(each.keys() - {"Update"} for each in updates):
         return None
     name: str | None = params.get("TableCreationParameters", params).get("TableName")
     return name or params.get("TargetTableName")
-
-
-def send_change(
-    name: str, params: Params, send: Send, on_change: Callable[[str, str | None], None]
-) -> Params:
-    """`on_change` takes the table's name, and its ARN if the response gave one."""
-    try:
-        response = send(params)
-    except ClientError as error:
-        # botocore retries these, so a refusal may follow an attempt that succeeded.
-        if may_have_applied(error) or details(error)["ResponseMetadata"].get("RetryAttempts"):
-            on_change(name, None)
-        raise
-    except BaseException:
-        on_change(name, None)
-        raise
-    description = response.get("TableDescription") or response.get("ImportTableDescription", {})
-    on_change(name, description.get("TableArn"))
-    return response

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import ErrorDetails
 
-from sunward.config.schema import Config, Section, closest, holds_mapping, section_in
+from sunward.config.schema import Config, Section, closest, holds_mapping, keys_of, section_in
 
 KeyPath = tuple[str, ...]
 
@@ -94,7 +94,7 @@ def _sections(kind: type[Section], path: KeyPath, near: KeyPath) -> Iterator[Hom
 def where_else(kind: type[Section], path: KeyPath, value: Any, home: Home | None) -> str:
     """The fix for an unknown key that is not a misspelling."""
     *section, key = path
-    own = f"use one of {', '.join(kind.model_fields)}"
+    own = f"use one of {', '.join(keys_of(kind))}"
     if home:
         move = f"to [{dotted(home.path)}]" if home.path else "above the first [section]"
         return f"move it {move}, or {own}"
@@ -112,7 +112,7 @@ def missing(kind: type[Section], path: KeyPath) -> str:
 def not_a_section(kind: type[Section], path: KeyPath, value: Any) -> str:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return f"[[{dotted(path)}]] is a list: write [{dotted(path)}], in single brackets"
-    keys = ", ".join(kind.model_fields)
+    keys = ", ".join(keys_of(kind))
     return f"{dotted(path)} = {_shown(value)}: it must be a [section], which takes {keys}"
 
 

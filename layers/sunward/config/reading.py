@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from sunward.config import hints
 from sunward.config.hints import KeyPath, dotted
-from sunward.config.schema import Config, InvalidValue, Section, holds_mapping, section_in
+from sunward.config.schema import Config, InvalidValue, Section, holds_mapping, keys_of, section_in
 
 S = TypeVar("S", bound=Section)
 
@@ -45,8 +45,8 @@ class _Reader:
             self.problems.append(hints.not_a_section(kind, path, typed))
             written = dict.fromkeys(kind.model_fields, _INVALID)
         values = {}
-        for key, field in kind.model_fields.items():
-            at = (*path, key)
+        for key in keys_of(kind):
+            at, field = (*path, key), kind.model_fields[key]
             if key in written:
                 values[key] = self._field(kind, written[key], at)
             elif field.is_required():

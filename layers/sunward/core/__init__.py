@@ -1,6 +1,6 @@
 """What every other part shares: requests, replies, values, typed errors, options and the clock."""
 
-from sunward.core import sockets, wire
+from sunward.core import wire
 from sunward.core.batches import (
     UNPROCESSED,
     absorb,
@@ -10,27 +10,35 @@ from sunward.core.batches import (
     halves,
     singly,
 )
-from sunward.core.clock import Stopwatch
+from sunward.core.clock import SYSTEM_CLOCK, Clock, Stopwatch
 from sunward.core.concurrency import after_fork, concurrently
 from sunward.core.diagnosis import Diagnosis, Limit, diagnose, remedy
 from sunward.core.errors import (
-    CACHE_UNAVAILABLE,
-    HANDING_OVER,
     MALFORMED,
-    REFUSALS,
-    REGION_UNAVAILABLE,
     THROTTLING_CODES,
-    WRONG_OWNER,
+    AccessDenied,
+    CacheUnavailable,
+    ConditionFailed,
+    ExpiredToken,
+    HandingOver,
+    InvalidRequest,
+    Refusal,
+    RegionUnavailable,
+    ReturnValuesTooLarge,
+    TableNotFound,
+    TransactionConflict,
+    TypedError,
+    WrongOwner,
+    client_error,
     code_of,
     details,
     is_throttle,
     may_have_applied,
     message_of,
     never_sent,
-    refusal,
     status_of,
     throttled_entries,
-    unavailable,
+    typed_error,
 )
 from sunward.core.expressions import (
     MAX_EXPRESSION_LENGTH,
@@ -40,6 +48,7 @@ from sunward.core.expressions import (
     unused_placeholder,
     with_placeholders,
 )
+from sunward.core.modes import Engine, WriteMode
 from sunward.core.operations import (
     READS,
     SERVED,
@@ -52,7 +61,18 @@ from sunward.core.operations import (
     tables_in,
     writes_in,
 )
+from sunward.core.options import (
+    MAX_REPLICATION_WAIT,
+    Cache,
+    CacheOptions,
+    RoutingOptions,
+    TableCache,
+    TableOptions,
+    caching_of,
+    values_of,
+)
 from sunward.core.pipeline import (
+    CONTEXT_PARAMETER,
     MAX_CONCURRENT_REQUESTS,
     Counters,
     Meter,
@@ -63,17 +83,18 @@ from sunward.core.pipeline import (
     unmetered,
 )
 from sunward.core.schema import (
-    Caching,
     Catalog,
+    FixedCatalog,
     Index,
     KeyAttribute,
     Keyed,
     KeyType,
     Table,
+    aliases_of,
     if_describable,
     shard_attribute,
 )
-from sunward.core.sockets import bound, shortened, until
+from sunward.core.sockets import bound_session, bound_socket, capped_timeout, until
 from sunward.core.values import (
     Item,
     Value,

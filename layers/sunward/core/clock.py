@@ -1,18 +1,30 @@
-"""The age of something that is remembered."""
+"""Time. Each part is handed a clock, so that a test or a simulation can hand it another."""
 
 import time
+from typing import Protocol
+
+
+class Clock(Protocol):
+    def monotonic(self) -> float: ...
+
+    def time(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
+
+
+SYSTEM_CLOCK: Clock = time
 
 
 class Stopwatch:
-    """Starts when it is made, and goes by whichever clock has run further.
+    """Measures an age by both the monotonic and the wall clock, and trusts the larger.
 
-    The monotonic clock may stand still in a frozen function or a sleeping laptop, and the wall
-    clock can be set back.
+    The first may stand still in a frozen function or a sleeping laptop. The second can be set back.
     """
 
-    def __init__(self) -> None:
-        self._monotonic, self._wall = time.monotonic(), time.time()
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._monotonic, self._wall = clock.monotonic(), clock.time()
 
     @property
     def seconds(self) -> float:
-        return max(time.monotonic() - self._monotonic, time.time() - self._wall)
+        return max(self._clock.monotonic() - self._monotonic, self._clock.time() - self._wall)

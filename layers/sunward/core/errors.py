@@ -1,6 +1,9 @@
-"""Errors. Stages raise botocore's, so that code written for boto3 goes on catching them."""
+"""Errors. Each is one of botocore's, so that code written for boto3 goes on catching them.
 
-from typing import Any, cast
+Transports pass every error through `typed_error`, so no other module compares error codes.
+"""
+
+from typing import Any, ClassVar, cast
 
 from botocore.exceptions import (
     ChecksumError,
@@ -19,29 +22,89 @@ THROTTLING_CODES = frozenset(
 
 _THROTTLED_IN_TRANSACTION = {"ThrottlingError", "ProvisionedThroughputExceeded"}
 
-CACHE_UNAVAILABLE = "CacheUnavailableException"
-WRONG_OWNER = "WrongOwnerException"
-HANDING_OVER = "HandingOverException"
-REGION_UNAVAILABLE = "RegionUnavailableException"
 
-REFUSALS = frozenset({CACHE_UNAVAILABLE, WRONG_OWNER, HANDING_OVER, REGION_UNAVAILABLE})
-"""Sunward's own codes. Each means that nothing was written."""
+class TypedError(ClientError):
+    code: ClassVar[str]
+    status: ClassVar[int] = 400
+
+    @classmethod
+    def of(cls, operation: str, message: str, **more: Any) -> ClientError:
+        return client_error(operation, cls.code, message, cls.status, **more)
 
 
-def refusal(
+class InvalidRequest(TypedError):
+    code = "ValidationException"
+
+
+class TableNotFound(TypedError):
+    code = "ResourceNotFoundException"
+
+
+class ConditionFailed(TypedError):
+    code = "ConditionalCheckFailedException"
+
+
+class TransactionConflict(TypedError):
+    code = "TransactionConflictException"
+
+
+class AccessDenied(TypedError):
+    code = "AccessDeniedException"
+
+
+class ExpiredToken(TypedError):
+    code = "ExpiredTokenException"
+
+
+class ReturnValuesTooLarge(TypedError):
+    code = "ReturnValuesTooLargeException"  # the write was applied, and no SDK retries this
+
+
+class Refusal(TypedError):
+    """Sunward itself refused the request, so nothing was written."""
+
+    status = 503
+
+
+class CacheUnavailable(Refusal):
+    code = "CacheUnavailableException"
+
+
+class HandingOver(Refusal):
+    code = "HandingOverException"
+
+
+class RegionUnavailable(Refusal):
+    code = "RegionUnavailableException"
+
+
+class WrongOwner(Refusal):
+    code, status = "WrongOwnerException", 421
+
+    @property
+    def owner(self) -> str:
+        return str(details(self)["Owner"])
+
+
+_BY_CODE = {
+    kind.code: kind
+    for kind in (*TypedError.__subclasses__(), *Refusal.__subclasses__())
+    if kind is not Refusal
+}
+
+
+def typed_error(response: Any, operation: str) -> ClientError:
+    """The exception for an error response, as botocore parses one."""
+    return _BY_CODE.get(response.get("Error", {}).get("Code"), ClientError)(response, operation)
+
+
+def client_error(
     operation: str, code: str, message: str, status: int = 400, /, **more: Any
 ) -> ClientError:
-    """An error of Sunward's own, shaped like one of DynamoDB's."""
-    response = {
-        "Error": {"Code": code, "Message": message},
-        "ResponseMetadata": {"HTTPStatusCode": status, "HTTPHeaders": {}, "RetryAttempts": 0},
-        **more,
-    }
-    return ClientError(cast(Any, response), operation)
-
-
-def unavailable(operation: str, region: str, message: str) -> ClientError:
-    return refusal(operation, REGION_UNAVAILABLE, message, 503, Region=region)
+    """An error that did not come from DynamoDB, in the shape of one that did."""
+    metadata = {"HTTPStatusCode": status, "HTTPHeaders": {}, "RetryAttempts": 0}
+    response = {"Error": {"Code": code, "Message": message}, "ResponseMetadata": metadata, **more}
+    return typed_error(response, operation)
 
 
 def details(error: ClientError) -> dict[str, Any]:
@@ -86,7 +149,6 @@ def never_sent(error: Exception) -> bool:
 def may_have_applied(error: Exception) -> bool:
     """Whether a write that raised this may have changed the table all the same."""
     if isinstance(error, ClientError):
-        code = code_of(error)
-        failed = status_of(error) >= 500 and code not in REFUSALS
-        return failed or code == "TransactionInProgressException"
+        failed = status_of(error) >= 500 and not isinstance(error, Refusal)
+        return failed or code_of(error) == "TransactionInProgressException"
     return isinstance(error, HTTPClientError | ChecksumError | SSLError)

@@ -1,7 +1,6 @@
 """The one method that every stage has, and what passes through it."""
 
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -13,6 +12,9 @@ CacheOutcome = Literal["hit", "miss", "bypass"]
 
 MAX_CONCURRENT_REQUESTS = 32
 """The most requests to DynamoDB that one call has under way."""
+
+CONTEXT_PARAMETER = "SunwardCallersContext"
+"""Carries `Request.context` from the transport to the botocore adapter, which removes it."""
 
 _SHORTEST_WAIT = 0.25
 """Giving up on an answer any sooner would only turn writes into unknown outcomes."""
@@ -36,20 +38,24 @@ class Request:
     operation: str
     params: Params
     deadline: float
-    """On the clock of `time.monotonic`."""
+    """When to stop retrying, on the pipeline's monotonic clock."""
     use_cache: bool = True
     request_id: str = ""
     before_attempt: Callable[[], float] = _always_allowed
-    """Runs before each attempt at the table. It raises to stop it, or says when to cut it off."""
+    """Runs before each attempt at the table. It gives the attempt's `cutoff`, or raises."""
     forward: bool = True
-    """False has a region that is not the owner refuse it. That is only ever stricter."""
+    """If false, a non-owner raises `WrongOwner` instead of forwarding."""
+    context: Params | None = None
+    """botocore's context of the caller's own call, for the caller's event handlers."""
+    cutoff: float = math.inf
+    """Nothing is sent or awaited after this time, even if the deadline is later."""
 
-    def cutoff(self) -> float:
+    def attempt_limit(self, now: float) -> float:
         """When to give up on an attempt that begins now."""
-        return max(self.deadline, time.monotonic() + _SHORTEST_WAIT)
+        return min(self.cutoff, max(self.deadline, now + _SHORTEST_WAIT))
 
     def with_params(self, params: Params, operation: str | None = None) -> "Request":
-        return Request(
+        return Request(  # several times quicker than `dataclasses.replace`
             operation or self.operation,
             params,
             self.deadline,
@@ -57,6 +63,8 @@ class Request:
             self.request_id,
             self.before_attempt,
             self.forward,
+            self.context,
+            self.cutoff,
         )
 
 

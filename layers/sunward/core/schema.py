@@ -1,14 +1,19 @@
 """What the stages know about a table."""
 
 import zlib
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from sunward.core.options import CacheOptions, TableCache, TableOptions, caching_of
+from sunward.core.pipeline import Request
+
 KeyType = Literal["S", "N", "B"]
+
+_DEFAULT_CACHING = caching_of(CacheOptions(), TableCache())
 
 
 class KeyAttribute(NamedTuple):
@@ -54,35 +59,26 @@ def shard_attribute(index: str) -> str:
     return f"_shard_{index}"
 
 
-class Caching(NamedTuple):
-    """How one table is cached. Times are in seconds."""
-
-    enabled: bool = True
-    item_ttl: float = 300
-    """0 keeps an item until it is evicted or written."""
-    query_ttl: float = 300
-    """0 turns the query cache off."""
-    keep_pages: bool = False
-    """Writes leave pages alone, as with DAX."""
-
-
 @dataclass(frozen=True)
-class Table(Keyed):
+class Table(Keyed, TableOptions):
     """A table, under the name DynamoDB knows it by."""
 
     arn: str
     indexes: Mapping[str, Index] = field(default_factory=dict)
-    caching: Caching = field(default_factory=Caching)
-    stamps_from_stream: bool = False
-    """Whether the stream handler stamps items that were written around Sunward."""
+    caching: TableCache = _DEFAULT_CACHING
+    """As `caching_of` gives it, with both TTLs set."""
     streamed: bool = True
     """Whether an invalidator follows its stream, which tells what index keys an item had."""
     generation: bytes = b""
-    """For a table that was learned from DynamoDB: changes when it or an index is made again."""
+    """Set by schema discovery. It changes when it or an index is made again."""
     deleting: frozenset[str] = frozenset()
     """Indexes that still answer, but will stop."""
     shows_stamps: bool = False
     """It has sharded indexes that this client, having no config, treats as ordinary ones."""
+
+    @property
+    def item_ttl(self) -> float:
+        return self.caching.item_ttl or 0
 
     @cached_property
     def answer_suffix(self) -> str:
@@ -108,13 +104,36 @@ class Table(Keyed):
 
 
 class Catalog(Protocol):
-    def get(self, name: str, /) -> Table | None:
+    def get(self, name: str, request: Request, /) -> Table | None:
         """The table that a request's `TableName` means, or None if Sunward leaves it alone."""
 
+    def forget(self, name: str) -> None:
+        """What is known of the table may be out of date."""
 
-def if_describable(catalog: Catalog, name: str) -> Table | None:
-    """For a use that can do without: it is no reason to fail a request."""
+
+class FixedCatalog:
+    """The tables of a config, which change only with a deploy."""
+
+    def __init__(self, tables: Iterable[Table] = ()) -> None:
+        self._tables = {table.name: table for table in tables}
+
+    def get(self, name: str, request: Request, /) -> Table | None:
+        return self._tables.get(name)
+
+    def forget(self, name: str) -> None:
+        pass
+
+
+def if_describable(catalog: Catalog, name: str, request: Request) -> Table | None:
+    """For callers that can do without the table, so that a failed look-up fails no request."""
     try:
-        return catalog.get(name)
+        return catalog.get(name, request)
     except (BotoCoreError, ClientError):
         return None
+
+
+def aliases_of(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """A table answers to its name in the config, its physical name and its ARN."""
+    return {
+        alias: table for name, table in tables.items() for alias in (name, table.name, table.arn)
+    }

@@ -1,6 +1,7 @@
 """A time limit on a whole exchange.
 
-A socket's own time-out is for each read, so a peer that trickles its answer never trips it.
+A socket's own time-out is for each read, so a peer that trickles its answer never trips it. The
+limit is a context variable, because urllib3 and valkey-py cannot pass an argument to their sockets.
 """
 
 import functools
@@ -15,6 +16,8 @@ from typing import Any
 
 from urllib3.exceptions import ConnectTimeoutError
 
+from sunward.core.clock import Clock
+
 _SLACK_SECONDS = 0.005
 """A limit may be passed by this much, which spares most calls changing their socket's time-out."""
 
@@ -22,12 +25,13 @@ _limit: ContextVar[float] = ContextVar("sunward_socket_limit", default=math.inf)
 
 
 class until:  # noqa: N801  (a class, as `contextmanager` would slow every cache hit)
-    """In this block, bounded sockets neither send nor wait after `limit`, a monotonic time."""
+    """In this block, bounded sockets neither send nor wait after `limit`, a time on `clock`."""
 
     __slots__ = ("_earlier", "_limit")
 
-    def __init__(self, limit: float) -> None:
-        self._limit = limit
+    def __init__(self, limit: float, clock: Clock) -> None:
+        # Sockets wait in real time. That is read first, so a pause here only shortens the limit.
+        self._limit = time.monotonic() + limit - clock.monotonic()
 
     def __enter__(self) -> None:
         self._earlier = _limit.set(min(self._limit, _limit.get()))
@@ -36,7 +40,7 @@ class until:  # noqa: N801  (a class, as `contextmanager` would slow every cache
         _limit.reset(self._earlier)
 
 
-def shortened(timeout: float | None) -> float | None:
+def capped_timeout(timeout: float | None) -> float | None:
     """`timeout`, or the time that is left if that is less. Raises `TimeoutError` if none is."""
     left = _limit.get() - time.monotonic()
     if left <= 0:
@@ -44,13 +48,13 @@ def shortened(timeout: float | None) -> float | None:
     return timeout if left >= (math.inf if timeout is None else timeout) else left
 
 
-def bound(connected: socket.socket) -> None:
+def bound_socket(connected: socket.socket) -> None:
     """Make a socket, with or without TLS, honour `until`."""
     if not hasattr(connected, "_in_time"):
         connected.__class__ = _bounded_socket(type(connected))  # type: ignore[arg-type]
 
 
-def bounded(http_session: Any) -> None:
+def bound_session(http_session: Any) -> None:
     """Make botocore's `URLLib3Session` honour `until`, and share no connection across a fork."""
     pools = http_session._pool_classes_by_scheme
     pools.update({scheme: _bounded_pool(pool) for scheme, pool in pools.items()})
@@ -102,18 +106,18 @@ def _bounded_pool(usual: Any) -> Any:
         def connect(self) -> None:
             self.opened_by = os.getpid()
             try:
-                self.timeout = shortened(self.timeout)
+                self.timeout = capped_timeout(self.timeout)
                 super().connect()
-                shortened(None)  # looking a name up has no time-out
+                capped_timeout(None)  # looking a name up has no time-out
             except TimeoutError:
                 self.close()
                 raise ConnectTimeoutError(self, f"Connection to {self.host} timed out.") from None
-            bound(self.sock)
+            bound_socket(self.sock)
 
         def _new_conn(self) -> socket.socket:
             connected: socket.socket = super()._new_conn()
             self.sock = connected  # to be closed, if time has run out
-            connected.settimeout(shortened(self.timeout))  # for the TLS handshake
+            connected.settimeout(capped_timeout(self.timeout))  # for the TLS handshake
             return connected
 
     class Pool(usual):  # type: ignore[misc]

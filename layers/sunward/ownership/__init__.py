@@ -11,6 +11,8 @@ from sunward.ownership.control import (
 from sunward.ownership.scopes import Scope, Scopes
 from sunward.ownership.states import (
     DRAIN_SECONDS,
+    LAG_MULTIPLE,
+    PRIMARY,
     VIEW_SECONDS,
     WRITE_SECONDS,
     Epoch,

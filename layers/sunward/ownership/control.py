@@ -3,12 +3,9 @@
 Its format is stored in users' accounts: add attributes, and never change or remove one.
 """
 
-import time
 from typing import Any, NamedTuple
 
-from botocore.exceptions import ClientError
-
-from sunward.core import Item, KeyAttribute, Params, Request, Stage, Value, code_of
+from sunward.core import Clock, ConditionFailed, Item, KeyAttribute, Params, Request, Stage, Value
 from sunward.ownership.states import Epoch, Move, ScopeState
 
 CONTROL_KEY = (KeyAttribute("region", "S"), KeyAttribute("row", "S"))
@@ -41,17 +38,18 @@ class RowChanged(Exception):
 
 
 class ControlTable:
-    def __init__(self, dynamodb: Stage, name: str, region: str) -> None:
+    def __init__(self, dynamodb: Stage, name: str, region: str, clock: Clock) -> None:
         self._dynamodb = dynamodb
         self._name = name
+        self._clock = clock
         self.region = region
 
-    def read(self) -> View:
+    def read(self, context: Params | None = None) -> View:
         view = View({}, {}, {})
         scan: Params = {"TableName": self._name, "ConsistentRead": True}
-        deadline = time.monotonic() + READ_SECONDS
+        deadline = self._clock.monotonic() + READ_SECONDS
         while True:
-            page = self._dynamodb.send(Request("Scan", scan, deadline)).response
+            page = self._dynamodb.send(Request("Scan", scan, deadline, context=context)).response
             for row in page["Items"]:
                 self._add(view, row)
             if "LastEvaluatedKey" not in page:
@@ -76,10 +74,8 @@ class ControlTable:
         }
         try:
             self._put(_SCOPE + scope, fields, condition)
-        except ClientError as error:
-            if code_of(error) == "ConditionalCheckFailedException":
-                raise RowChanged from None
-            raise
+        except ConditionFailed:
+            raise RowChanged from None
 
     def announce(self, address: Address) -> None:
         self._put(_ADDRESS, address._asdict(), {})
@@ -88,7 +84,7 @@ class ControlTable:
         fields = {"region": self.region, "row": row, "format": FORMAT, **fields}
         item = {name: _value(each) for name, each in fields.items() if each is not None}
         put = {"TableName": self._name, "Item": item, **condition}
-        self._dynamodb.send(Request("PutItem", put, time.monotonic() + _WRITE_SECONDS))
+        self._dynamodb.send(Request("PutItem", put, self._clock.monotonic() + _WRITE_SECONDS))
 
     def _add(self, view: View, row: Item) -> None:
         fields = {name: _plain(value) for name, value in row.items()}

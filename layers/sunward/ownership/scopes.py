@@ -1,18 +1,19 @@
 """Which scope each part of a request belongs to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sunward.core import (
     WRITES,
+    InvalidRequest,
     Params,
+    Table,
     Value,
     add_requests,
     keys_in,
     queried_partition,
     reads_in,
-    refusal,
     singly,
     writes_in,
 )
@@ -27,8 +28,12 @@ class Scopes(NamedTuple):
     partition_keys: Mapping[str, str]
     """By table."""
 
+    @classmethod
+    def of(cls, homes: Mapping[str, str], tables: Iterable[Table]) -> Self:
+        return cls(homes, {table.name: table.partition_key.name for table in tables})
+
     def split(self, operation: str, params: Params) -> dict[Scope, Params]:
-        """The request, in one piece for each scope. Only a batch can have several."""
+        """The request, in one part for each scope. Only a batch can have several."""
         scopes = set(self._scopes_in(operation, params))
         if len(scopes) <= 1:
             return {next(iter(scopes), None): params}
@@ -36,7 +41,7 @@ class Scopes(NamedTuple):
             return self._split_batch(operation, params)
         spans = "tables inside and outside the config" if None in scopes else "several homes"
         message = f"The transaction spans {spans}, and can run in only one region. Split it."
-        raise refusal(operation, "ValidationException", message)
+        raise InvalidRequest.of(operation, message)
 
     def home(self, partition: Value | None) -> Scope:
         """The scope of a partition key, by its longest prefix, if it has one."""
@@ -47,7 +52,7 @@ class Scopes(NamedTuple):
         prefix = max(filter(text.startswith, self.homes), key=len, default=None)
         return None if prefix is None else self.homes[prefix]
 
-    def _of(self, operation: str, table: str, partition: Value | None) -> Scope:
+    def _scope(self, operation: str, table: str, partition: Value | None) -> Scope:
         if table not in self.partition_keys:
             return None
         if scope := self.home(partition):
@@ -56,10 +61,10 @@ class Scopes(NamedTuple):
         message = f"The key has no home: {name!r} must be a string with a prefix such as {known}."
         if operation == "Scan":
             message = "A scan spans every home, so it cannot be a strong read."
-        raise refusal(operation, "ValidationException", message)
+        raise InvalidRequest.of(operation, message)
 
     def _scopes_in(self, operation: str, params: Params) -> Iterator[Scope]:
-        of, names = partial(self._of, operation), self.partition_keys
+        of, names = partial(self._scope, operation), self.partition_keys
         if operation in WRITES:
             for write in writes_in(operation, params):
                 yield of(write.table_name, write.attributes.get(names.get(write.table_name, "")))
@@ -73,9 +78,9 @@ class Scopes(NamedTuple):
                 yield from (of(table, key.get(names.get(table, ""))) for key in keys_in(read))
 
     def _split_batch(self, operation: str, params: Params) -> dict[Scope, Params]:
-        pieces: dict[Scope, Params] = {}
+        parts: dict[Scope, Params] = {}
         for one in singly(params["RequestItems"]):
             scope = next(self._scopes_in(operation, {"RequestItems": one}), None)
-            piece = pieces.setdefault(scope, {**params, "RequestItems": {}})
-            add_requests(piece["RequestItems"], one)
-        return pieces
+            part = parts.setdefault(scope, {**params, "RequestItems": {}})
+            add_requests(part["RequestItems"], one)
+        return parts

@@ -1,6 +1,9 @@
-"""What a region says about who owns a scope. Of all regions' states, the highest epoch wins."""
+"""What a region says about who owns a scope. The state with the highest epoch wins."""
 
 from typing import Any, NamedTuple
+
+PRIMARY = "primary"
+"""The one scope of `one-region`. Control rows are named after it."""
 
 VIEW_SECONDS = 2.0
 """A reading of the control table permits writes for this long, from before it began."""
@@ -10,6 +13,9 @@ WRITE_SECONDS = 5.0
 
 DRAIN_SECONDS = VIEW_SECONDS + WRITE_SECONDS + 1
 """After this, no write that the old owner permitted is under way. The 1 is for clocks' skew."""
+
+LAG_MULTIPLE = 10
+"""A handover waits this many times the recent replication lag, as AWS advises."""
 
 
 class Epoch(NamedTuple):

@@ -1,8 +1,6 @@
 """Signed requests to a Sunward API."""
 
-import os
 import re
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,35 +13,17 @@ from botocore.session import Session
 from botocore.utils import get_environ_proxies
 from urllib3.util import parse_url
 
-from sunward.core import MAX_CONCURRENT_REQUESTS, Stopwatch, sockets
-
-FORWARD_HEADER = "Sunward-Forward"
-"""`never` has a region refuse what it does not own."""
-ID_HEADER = "Sunward-Request-Id"
-OPERATION_HEADER = "Sunward-Operation"
-"""Names the operation, since API Gateway does not promise to pass X-Amz-Target on."""
-TIME_HEADER = "Sunward-Timeout"
-"""Seconds to answer in."""
-
-MAX_BODY_BYTES = 4 * 1024 * 1024
-"""As base64, with the rest of the event, this still fits Lambda's 6 MB."""
+from sunward.core import MAX_CONCURRENT_REQUESTS, Clock, Stopwatch, bound_session, until
+from sunward.protocol.routes import Route
 
 _CONNECTION_SECONDS = 60
 """How long a connection is reused. It is also well short of when a NAT gateway drops idle ones."""
 
-_REST_API = re.compile(r"https://(\w+)\.execute-api\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?(/.*)")
+_REST_API = re.compile(r"https://\w+\.execute-api\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/.*")
 
 
 def region_in(url: str) -> str | None:
-    return api[2] if (api := _REST_API.fullmatch(url)) else None
-
-
-def reachable_url(url: str) -> str:
-    """With `AWS_ENDPOINT_URL` set, the API lives in an emulator and AWS must not be called."""
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    if endpoint and (api := _REST_API.fullmatch(url)):
-        return f"{endpoint.rstrip('/')}/_aws/execute-api/{api[1]}{api[3]}"
-    return url
+    return api[1] if (api := _REST_API.fullmatch(url)) else None
 
 
 def _signer_for(url: str, region: str) -> Callable[[Any], Any]:
@@ -62,15 +42,21 @@ def _signer_for(url: str, region: str) -> Callable[[Any], Any]:
 class ApiClient:
     """An API, over kept-alive connections. With no session, requests go unsigned.
 
-    A front door steers only new connections, so they are closed after a failure, and with age.
+    A front door routes only new connections, so they are closed after a failure and when old.
     """
 
     def __init__(
-        self, url: str, region: str, session: Session | None, timeout: tuple[float, float]
+        self,
+        url: str,
+        region: str,
+        session: Session | None,
+        timeout: tuple[float, float],
+        clock: Clock,
     ) -> None:
-        self.url = reachable_url(url).rstrip("/")
+        self.url = url.rstrip("/")
         self.region = region
         self._session = session
+        self.clock = clock
         if session:
             self._signer = _signer_for(url, region)
         self._seconds = sum(timeout)
@@ -81,7 +67,10 @@ class ApiClient:
             max_pool_connections=MAX_CONCURRENT_REQUESTS,
             timeout=timeout,  # type: ignore[arg-type]  # the stub lacks (connect, read)
         )
-        sockets.bounded(self._http)
+        bound_session(self._http)
+
+    def call(self, route: Route, seconds: float | None = None) -> AWSResponse:
+        return self.send(route.method, route.path, seconds=seconds)
 
     def send(
         self,
@@ -104,7 +93,7 @@ class ApiClient:
             if credentials is None:
                 raise NoCredentialsError
             self._signer(credentials.get_frozen_credentials()).add_auth(request)
-        with sockets.until(time.monotonic() + (seconds or self._seconds)):
+        with until(self.clock.monotonic() + (seconds or self._seconds), self.clock):
             return self._exchange(request)
 
     def close(self) -> None:
@@ -115,7 +104,7 @@ class ApiClient:
     def _exchange(self, request: AWSRequest) -> AWSResponse:
         if (connected := self._connected) and connected.seconds >= _CONNECTION_SECONDS:
             self.close()
-        self._connected = self._connected or Stopwatch()
+        self._connected = self._connected or Stopwatch(self.clock)
         try:
             response = self._http.send(request.prepare())
         except BotoCoreError:

@@ -2,12 +2,11 @@
 
 import sys
 import threading
-import time
 from collections.abc import Mapping
 
 import orjson
 
-from sunward.core import after_fork
+from sunward.core import Clock, after_fork
 
 NAMESPACE = "Sunward"
 
@@ -15,8 +14,9 @@ NAMESPACE = "Sunward"
 class EmbeddedMetrics:
     """A `Meter` that gathers values until `flush`. Every metric has the dimension `service`."""
 
-    def __init__(self, service: str) -> None:
+    def __init__(self, service: str, clock: Clock) -> None:
         self._service = service
+        self._clock = clock
         self._reset()
         after_fork(self._reset)
 
@@ -32,6 +32,7 @@ class EmbeddedMetrics:
     def flush(self) -> None:
         with self._lock:
             gathered, self._gathered = self._gathered, {}
+        now = int(self._clock.time() * 1000)
         for dimensions, values in gathered.items():
             named = dict(dimensions, service=self._service)
             directive = {
@@ -39,7 +40,7 @@ class EmbeddedMetrics:
                 "Dimensions": [list(named)],
                 "Metrics": [{"Name": name, "Unit": _unit(name)} for name in values],
             }
-            header = {"Timestamp": int(time.time() * 1000), "CloudWatchMetrics": [directive]}
+            header = {"Timestamp": now, "CloudWatchMetrics": [directive]}
             write_line({"_aws": header, **named, **values})
 
 

@@ -2,16 +2,9 @@
 
 from collections.abc import Mapping
 
-from sunward.core import Params, Reply, Request, Stage, Table, refusal, tables_in
+from sunward.core import InvalidRequest, Params, Reply, Request, Stage, Table, aliases_of, tables_in
 
 _KEYED_BY_TABLE = ("Responses", "UnprocessedKeys", "UnprocessedItems", "ItemCollectionMetrics")
-
-
-def aliases_of(tables: Mapping[str, Table]) -> dict[str, Table]:
-    """A table answers to its name in the config, its physical name and its ARN."""
-    return {
-        alias: table for name, table in tables.items() for alias in (name, table.name, table.arn)
-    }
 
 
 class NamingStage:
@@ -23,12 +16,12 @@ class NamingStage:
 
     def send(self, request: Request) -> Reply:
         physical = {name: self._physical.get(name, name) for name in tables_in(request.params)}
-        spoken = {new: old for old, new in physical.items()}
-        if "RequestItems" in request.params and len(spoken) < len(physical):
+        given_names = {new: old for old, new in physical.items()}
+        if "RequestItems" in request.params and len(given_names) < len(physical):
             message = "The batch names one table in two ways. Use one name for it."
-            raise refusal(request.operation, "ValidationException", message)
+            raise InvalidRequest.of(request.operation, message)
         reply = self._following.send(request.with_params(_renamed(request.params, physical)))
-        _rename_response(reply.response, spoken)
+        _rename_response(reply.response, given_names)
         return reply
 
 

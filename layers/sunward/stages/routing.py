@@ -1,6 +1,5 @@
 """The stage that sends each write and strong read to the region that owns it."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -8,22 +7,21 @@ from functools import partial
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core import (
-    HANDING_OVER,
     UNPROCESSED,
     WRITES,
-    WRONG_OWNER,
+    Clock,
+    HandingOver,
     Meter,
     Params,
     Reply,
     Request,
     Stage,
+    WrongOwner,
     absorb,
     add_requests,
-    code_of,
     concurrently,
     details,
     may_have_applied,
-    refusal,
 )
 from sunward.ownership import VIEW_SECONDS, WRITE_SECONDS, Ownership, Scope, Scopes, ScopeState
 
@@ -33,29 +31,31 @@ POLL_SECONDS = 0.25
 _TIME_TO_FORWARD = 0.5
 
 
-class RouteStage:
+class RoutingStage:
     def __init__(
         self,
         following: Stage,
         scopes: Scopes,
         ownership: Ownership,
-        door_of: Callable[[str, str], Stage],
+        transport_to: Callable[[str, str], Stage],
         region: str,
         meter: Meter,
+        clock: Clock,
     ) -> None:
-        """`door_of` takes another region's name and URL."""
+        """`transport_to` takes another region's name and URL."""
         self._following = following
         self._scopes = scopes
         self._ownership = ownership
-        self._door_of = door_of
+        self._transport_to = transport_to
         self._region = region
         self._meter = meter
+        self._clock = clock
 
     def send(self, request: Request) -> Reply:
-        pieces = self._scopes.split(request.operation, request.params)
-        if len(pieces) > 1:
-            return _send_split_batch(self._deliver, request, pieces)
-        return self._deliver(request, next(iter(pieces)))
+        parts = self._scopes.split(request.operation, request.params)
+        if len(parts) > 1:
+            return _send_split_batch(self._deliver, request, parts)
+        return self._deliver(request, next(iter(parts)))
 
     def _deliver(self, request: Request, scope: Scope) -> Reply:
         """Only these two refusals are retried, and each proves that nothing was written."""
@@ -64,18 +64,17 @@ class RouteStage:
         max_age, named = VIEW_SECONDS, None
         while True:
             try:
-                return self._try(request, scope, self._ownership.state(scope, max_age), named)
-            except ClientError as error:
-                code = code_of(error)
-                if code != HANDING_OVER and not (code == WRONG_OWNER and request.forward):
+                state = self._ownership.state(scope, request.context, max_age)
+                return self._try(request, scope, state, named)
+            except (HandingOver, WrongOwner) as error:
+                named = error.owner if isinstance(error, WrongOwner) else None
+                if named and not request.forward:
                     raise
-                if time.monotonic() + POLL_SECONDS + _TIME_TO_FORWARD > request.deadline:
-                    raise (
-                        error if code == HANDING_OVER else _handing_over(request, scope)
-                    ) from None
-                if code == HANDING_OVER or max_age == POLL_SECONDS:
-                    time.sleep(POLL_SECONDS)
-                max_age, named = POLL_SECONDS, details(error).get("Owner")
+                if self._clock.monotonic() + POLL_SECONDS + _TIME_TO_FORWARD > request.deadline:
+                    raise (_handing_over(request, scope) if named else error) from None
+                if not named or max_age == POLL_SECONDS:
+                    self._clock.sleep(POLL_SECONDS)
+                max_age = POLL_SECONDS
 
     def _try(self, request: Request, scope: str, state: ScopeState, named: str | None) -> Reply:
         """`named` is the owner that the last refusal named, who may be newer than the state."""
@@ -87,70 +86,71 @@ class RouteStage:
 
     def _check(self, request: Request, scope: str) -> float:
         """A handover waits only so long for an attempt, whatever the caller's time-outs are."""
-        limit = time.monotonic() + WRITE_SECONDS
-        self._permit(request, scope, self._ownership.state(scope))
+        limit = self._clock.monotonic() + WRITE_SECONDS
+        self._permit(request, scope, self._ownership.state(scope, request.context))
         return limit
 
     def _permit(self, request: Request, scope: str, state: ScopeState) -> None:
         if state.owner == self._region:
-            if not state.successor or (request.operation not in WRITES and _still_reads(state)):
+            if not state.successor or (
+                request.operation not in WRITES and self._still_reads(state)
+            ):
                 return
         elif state.successor != self._region:
             message = f"{state.owner} owns {scope!r}, and {self._region} does not."
-            raise refusal(request.operation, WRONG_OWNER, message, 421, Owner=state.owner)
+            raise WrongOwner.of(request.operation, message, Owner=state.owner)
         raise _handing_over(request, scope)
 
+    def _still_reads(self, state: ScopeState) -> bool:
+        """A draining owner has the newest data, if the read ends before its successor starts."""
+        return state.ends_at is None or self._clock.time() + WRITE_SECONDS + 1 < state.ends_at
+
     def _forward(self, request: Request, owner: str) -> Reply:
-        door = self._door_of(owner, self._ownership.address(owner).url)
-        began, to = time.monotonic(), {"to": owner}
+        transport = self._transport_to(owner, self._ownership.address(owner, request.context).url)
+        began, to = self._clock.monotonic(), {"to": owner}
         try:
-            return door.send(replace(request, forward=False))
+            return transport.send(replace(request, forward=False))
         except ClientError as error:
             if details(error).get("Region") == owner:
                 self._meter("ForwardFailures", 1, to)
             raise
         finally:
             self._meter("Forwards", 1, to)
-            self._meter("ForwardLatency", (time.monotonic() - began) * 1000, to)
-
-
-def _still_reads(state: ScopeState) -> bool:
-    """A draining owner has the newest data, so long as a read ends before its successor starts."""
-    return state.ends_at is None or time.time() + WRITE_SECONDS + 1 < state.ends_at
+            self._meter("ForwardLatency", (self._clock.monotonic() - began) * 1000, to)
 
 
 def _handing_over(request: Request, scope: str) -> ClientError:
     message = f"{scope!r} is being handed over to another region."
-    return refusal(request.operation, HANDING_OVER, message, 503)
+    return HandingOver.of(request.operation, message)
 
 
 def _send_split_batch(
-    send: Callable[[Request, Scope], Reply], request: Request, pieces: Mapping[Scope, Params]
+    send: Callable[[Request, Scope], Reply], request: Request, parts: Mapping[Scope, Params]
 ) -> Reply:
-    """A piece that is refused comes back as unprocessed, since an error would deny the others.
+    """A part that is refused comes back as unprocessed, since an error would deny the others.
 
     Sent again by itself, it raises its own error.
     """
 
     def attempt(scope: Scope) -> Reply | ClientError | BotoCoreError:
         try:
-            return send(request.with_params(pieces[scope]), scope)
+            return send(request.with_params(parts[scope]), scope)
         except (ClientError, BotoCoreError) as error:
             return error
 
-    outcomes = concurrently(attempt, pieces)
+    outcomes = concurrently(attempt, parts)
     field = UNPROCESSED[request.operation]
     replies: list[Reply] = []
     left: Params = {}
-    for outcome, piece in zip(outcomes, pieces.values(), strict=True):
+    for outcome, part in zip(outcomes, parts.values(), strict=True):
         if isinstance(outcome, Reply):
             replies.append(outcome)
             add_requests(left, outcome.response.get(field, {}))
             continue
-        in_doubt = request.operation in WRITES and may_have_applied(outcome)
-        if in_doubt or (outcome is outcomes[-1] and not replies):
+        is_unknown = request.operation in WRITES and may_have_applied(outcome)
+        if is_unknown or (outcome is outcomes[-1] and not replies):
             raise outcome
-        add_requests(left, piece["RequestItems"])
+        add_requests(left, part["RequestItems"])
     whole, *others = replies
     for other in others:
         absorb(whole.response, other.response)

@@ -10,4 +10,3 @@ from sunward_stacks.api.functions import (
 )
 from sunward_stacks.api.gateway import Gateway
 from sunward_stacks.api.logging_role import AccountLoggingRole
-from sunward_stacks.api.routes import OPEN_ROUTES, STAGE, Server

@@ -10,8 +10,9 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.protocol import Function, Route
 from sunward.runtime import NAMESPACE
-from sunward_stacks.api.routes import STATUS_ROUTE, peer_access, stage_arn
+from sunward_stacks.api.routes import peer_access, stage_arn
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.data import Replica, control_table_reading
 from sunward_stacks.functions import Runtime, live
@@ -25,7 +26,7 @@ class ControlFunction(Construct):
         self.function = runtime.function(
             self,
             "Handler",
-            module="control",
+            function=Function.CONTROL,
             description="Records who owns what, and carries out handovers",
             memory_size=512,
         )
@@ -40,7 +41,7 @@ class ControlFunction(Construct):
             # For ReplicationLatency. IAM cannot narrow this action to a metric.
             iam.PolicyStatement(actions=["cloudwatch:GetMetricData"], resources=["*"]),
             # Before a handover, to ask the successor whether replication reaches it.
-            *peer_access(self, config, STATUS_ROUTE),
+            *peer_access(self, config, Route.STATUS),
         ):
             self.function.add_to_role_policy(statement)
         if config.checks_ownership:
@@ -96,7 +97,7 @@ class Enrolment(Provider):
         api: apigateway.RestApi,
     ) -> None:
         super().__init__(
-            scope, id, module="enrol", description="Records this region's API during a deploy"
+            scope, id, action="enrol", description="Records this region's API during a deploy"
         )
         self.function.add_to_role_policy(
             iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[control.function_arn])

@@ -5,16 +5,23 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.protocol import (
+    HEALTH_PROBE_KEY,
+    SIGNED_IN_PREFIX,
+    Function,
+    Permission,
+    Route,
+    policy_paths,
+    routes_for,
+)
 from sunward.runtime import SIGN_IN_ROLE_VARIABLE
-from sunward_stacks.api.routes import DATA_ROUTES, PROTOCOL_ROUTES, peer_access, stage_arn
+from sunward_stacks.api.routes import invoke_access, peer_access
 from sunward_stacks.data import Replica, backfill_access, control_table_reading, ownership_access
 from sunward_stacks.functions import Runtime
 from sunward_stacks.network import Placement
 
-_PROBE_KEY = "sunward-health"
-
-# The doors hold a caller to one key only if its session is named like this.
-_HELD_TO_A_KEY = {"StringLike": {"sts:RoleSessionName": "sunward-key.*"}}
+# The API function holds a caller to one key only if its session is named like this.
+_HELD_TO_A_KEY = {"StringLike": {"sts:RoleSessionName": f"{SIGNED_IN_PREFIX}*"}}
 
 
 def data_access(
@@ -24,7 +31,7 @@ def data_access(
     more = ["PartiQLSelect"] if partiql else []
     replicas = (Replica(scope, config.physical_name(name)) for name in config.tables)
     tables = [replica.item_access(*more) for replica in replicas]
-    forwarding = peer_access(scope, config, *PROTOCOL_ROUTES)
+    forwarding = peer_access(scope, config, Route.DYNAMODB)
     return [*tables, *ownership_access(scope, config), *forwarding]
 
 
@@ -34,7 +41,7 @@ def api_function(
     function = runtime.function(
         scope,
         "Api",
-        module="api",
+        function=Function.API,
         description="Serves the REST routes and the DynamoDB protocol",
         memory_size=1024,
         placement=placement,
@@ -50,7 +57,7 @@ def admin_function(
     function = runtime.function(
         scope,
         "Admin",
-        module="admin",
+        function=Function.ADMIN,
         description="Serves the admin routes",
         memory_size=512,
         placement=placement,
@@ -64,13 +71,13 @@ def health_function(scope: Construct, runtime: Runtime, config: Config) -> lambd
     function = runtime.function(
         scope,
         "Health",
-        module="health",
+        function=Function.HEALTH,
         description="Says whether this region can read its table",
         memory_size=512,
     )
     name, table = next(iter(config.tables.items()))
     _, key_type = table.partition_key
-    only_the_probe = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [_PROBE_KEY]}}
+    only_the_probe = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [HEALTH_PROBE_KEY]}}
     function.add_to_role_policy(
         iam.PolicyStatement(
             actions=["dynamodb:GetItem"],
@@ -89,27 +96,26 @@ class SignInFunction(Construct):
         self.function = runtime.function(
             self,
             "Handler",
-            module="sign_in",
-            description="Lends credentials for one partition key",
+            function=Function.SIGN_IN,
+            description="Issues credentials for one partition key",
             memory_size=512,
         )
         assert self.function.role
-        lent = iam.Role(
+        issued = iam.Role(
             self,
             "Lent",
-            description="Sunward lends this to signed-in callers, each for one partition key",
+            description="Signed-in callers have this role, each for one partition key",
             assumed_by=iam.ArnPrincipal(self.function.role.role_arn).with_conditions(
                 _HELD_TO_A_KEY
             ),
         )
         # A key's home may be in any region. Each session's own policy narrows this to one API.
         for region in config.regions:
-            routes = [f"{stage_arn(self, region)}/{route}" for route in DATA_ROUTES]
-            lent.add_to_policy(
-                iam.PolicyStatement(actions=["execute-api:Invoke"], resources=routes)
+            issued.add_to_policy(
+                invoke_access(self, [region], policy_paths(routes_for(Permission.KEY)))
             )
-        self.function.add_environment(SIGN_IN_ROLE_VARIABLE, lent.role_arn)
+        self.function.add_environment(SIGN_IN_ROLE_VARIABLE, issued.role_arn)
         self.function.add_to_role_policy(control_table_reading(self, config))
         self.function.add_to_role_policy(
-            iam.PolicyStatement(actions=["sts:AssumeRole"], resources=[lent.role_arn])
+            iam.PolicyStatement(actions=["sts:AssumeRole"], resources=[issued.role_arn])
         )

@@ -9,7 +9,8 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from sunward.config.schema import ApiConfig
-from sunward_stacks.api.routes import STAGE, Aliases, add_routes, route_limits
+from sunward.protocol import STAGE, Code, GatewayCode
+from sunward_stacks.api.routes import Aliases, add_routes, route_limits
 from sunward_stacks.functions import LOG_RETENTION
 
 # The path and the error message both hold item keys, so neither is logged.
@@ -33,14 +34,26 @@ _MAY_HAVE_WRITTEN = "A write may have been applied: read the item before you rep
 # By API Gateway's response type: the code, and the hint.
 _PROBLEMS = {
     # API Gateway gives this one for a route that does not exist, too.
-    "MISSING_AUTHENTICATION_TOKEN": ("unsigned_or_no_route", f"Check the method and path. {_SIGN}"),
-    "INVALID_SIGNATURE": ("invalid_signature", _SIGN),
-    "EXPIRED_TOKEN": ("expired_credentials", "Renew your AWS credentials."),
-    "ACCESS_DENIED": ("access_denied", "The caller needs execute-api:Invoke on this route."),
-    "THROTTLED": ("rate_limited", "Retry after a pause, or raise api.rate_limit in the config."),
-    "INTEGRATION_TIMEOUT": ("outcome_unknown", _MAY_HAVE_WRITTEN),
-    "DEFAULT_4XX": ("gateway_refused", "API Gateway refused the request, so nothing changed."),
-    "DEFAULT_5XX": ("gateway_error", _MAY_HAVE_WRITTEN),
+    "MISSING_AUTHENTICATION_TOKEN": (
+        GatewayCode.UNSIGNED_OR_NO_ROUTE,
+        f"Check the method and path. {_SIGN}",
+    ),
+    "INVALID_SIGNATURE": (GatewayCode.INVALID_SIGNATURE, _SIGN),
+    "EXPIRED_TOKEN": (GatewayCode.EXPIRED_CREDENTIALS, "Renew your AWS credentials."),
+    "ACCESS_DENIED": (
+        GatewayCode.ACCESS_DENIED,
+        "The caller needs execute-api:Invoke on this route.",
+    ),
+    "THROTTLED": (
+        GatewayCode.RATE_LIMITED,
+        "Retry after a pause, or raise api.rate_limit in the config.",
+    ),
+    "INTEGRATION_TIMEOUT": (Code.OUTCOME_UNKNOWN, _MAY_HAVE_WRITTEN),
+    "DEFAULT_4XX": (
+        GatewayCode.GATEWAY_REFUSED,
+        "API Gateway refused the request, so nothing changed.",
+    ),
+    "DEFAULT_5XX": (GatewayCode.GATEWAY_ERROR, _MAY_HAVE_WRITTEN),
 }
 
 
@@ -52,7 +65,7 @@ class Gateway(Construct):
         *,
         name: str,
         limits: ApiConfig,
-        servers: Aliases,
+        aliases: Aliases,
         log_removal: RemovalPolicy,
         private_policy: iam.PolicyDocument | None = None,
     ) -> None:
@@ -76,17 +89,17 @@ class Gateway(Construct):
                 stage_name=STAGE,
                 throttling_rate_limit=limits.rate_limit,
                 throttling_burst_limit=limits.burst_limit,
-                method_options=route_limits(servers),
+                method_options=route_limits(aliases),
                 access_log_destination=apigateway.LogGroupLogDestination(access_logs),
                 access_log_format=apigateway.AccessLogFormat.custom(json.dumps(_ACCESS_LOG)),
             ),
         )
         self.api.node.try_remove_child("Endpoint")  # the stack gives the URL a findable name
-        add_problem_responses(self.api)
-        add_routes(self.api, servers)
+        _add_problem_responses(self.api)
+        add_routes(self.api, aliases)
 
 
-def add_problem_responses(api: apigateway.RestApi) -> None:
+def _add_problem_responses(api: apigateway.RestApi) -> None:
     for response_type, (code, hint) in _PROBLEMS.items():
         headers = {"Content-Type": "'application/problem+json'"}
         if response_type == "THROTTLED":

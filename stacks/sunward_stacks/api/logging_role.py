@@ -15,7 +15,7 @@ class AccountLoggingRole(Provider):
         super().__init__(
             scope,
             id,
-            module="logging_role",
+            action="set_logging_role",
             description="Gives API Gateway a logging role during a deploy, if it has none",
         )
         role = iam.Role(

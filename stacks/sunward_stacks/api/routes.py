@@ -1,8 +1,7 @@
-"""Every route of a region's API: which function serves it, who may call it, and how often."""
+"""The protocol's routes as API Gateway's resources, their rate limits, and their ARNs."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
 
 from aws_cdk import CfnDeletionPolicy, Stack
 from aws_cdk import aws_apigateway as apigateway
@@ -11,73 +10,36 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.protocol import STAGE, Function, Permission, Route, policy_paths
 
-STAGE = "v1"
-
-Server = Literal["api", "admin", "control", "health", "sign_in"]
-Aliases = Mapping[Server, lambda_.Alias]
+Aliases = Mapping[Function, lambda_.Alias]
 """A function that is left out has no routes."""
-
-
-class _Limit(NamedTuple):
-    rate: int
-    burst: int
-
-
-class _Route(NamedTuple):
-    path: str
-    server: Server
-    limit: _Limit | None = None
-    """In place of the config's."""
-    is_open: bool = False
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """API Gateway answers 403 to a method that it lacks. Given ANY, a function can say 405."""
-        return ("GET", "HEAD") if self.is_open else ("ANY",)
-
-
-_ROUTES = (
-    _Route("/tables/{proxy+}", "api"),
-    _Route("/dynamodb", "api"),
-    _Route("/dynamodb/{operation}", "api"),
-    _Route("/owners", "api"),
-    _Route("/bandwidth", "api"),
-    _Route("/openapi.json", "api"),
-    _Route("/admin/{proxy+}", "admin", _Limit(5, 10)),
-    # Apart from the other admin routes, so that a backfill cannot crowd out a handover.
-    _Route("/admin/control/{proxy+}", "control", _Limit(10, 20)),
-    _Route("/sign-in", "sign_in", _Limit(100, 200)),
-    _Route("/health", "health", _Limit(50, 100), is_open=True),
-    _Route("/health/writes", "health", _Limit(50, 100), is_open=True),
-)
-
-# As a policy names them.
-PROTOCOL_ROUTES = ("POST/dynamodb", "POST/dynamodb/*")
-DATA_ROUTES = (
-    *(f"{method}/tables/*" for method in ("GET", "HEAD", "PUT", "PATCH", "DELETE")),
-    *PROTOCOL_ROUTES,
-)
-STATUS_ROUTE = "GET/admin/control/status"
-OPEN_ROUTES = tuple(
-    f"{method}{route.path}" for route in _ROUTES if route.is_open for method in route.methods
-)
 
 # A stage refuses settings for ANY, and takes them for each method that ANY stands for.
 _ANY = ("DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT")
 
 
-def add_routes(api: apigateway.RestApi, servers: Aliases) -> None:
+def add_routes(api: apigateway.RestApi, aliases: Aliases) -> None:
     kinds = apigateway.AuthorizationType
-    for route in _served(servers):
-        for method in route.methods:
-            added = api.root.resource_for_path(route.path).add_method(
-                method,
-                # The console's test button skips a route's authorisation.
-                apigateway.LambdaIntegration(servers[route.server], allow_test_invoke=False),
-                authorization_type=kinds.NONE if route.is_open else kinds.IAM,
-            )
-            _permit_before_serving(api, added)
+    for (path, method), route in _methods(aliases).items():
+        added = api.root.resource_for_path(path).add_method(
+            method,
+            # The console's test button skips a route's authorisation.
+            apigateway.LambdaIntegration(aliases[route.function], allow_test_invoke=False),
+            authorization_type=kinds.NONE if route.permission is Permission.OPEN else kinds.IAM,
+        )
+        _permit_before_serving(api, added)
+
+
+def _methods(aliases: Aliases) -> dict[tuple[str, str], Route]:
+    """API Gateway answers 403 to a method that it lacks. Given ANY, a function can say 405."""
+    return {
+        (path, method): route
+        for route in Route
+        if route.function in aliases
+        for path in route.resources
+        for method in (route.methods if route.permission is Permission.OPEN else ["ANY"])
+    }
 
 
 def _permit_before_serving(api: apigateway.RestApi, method: apigateway.Method) -> None:
@@ -92,14 +54,14 @@ def _permit_before_serving(api: apigateway.RestApi, method: apigateway.Method) -
     permission.cfn_options.deletion_policy = CfnDeletionPolicy.DELETE
 
 
-def route_limits(servers: Aliases) -> dict[str, apigateway.MethodDeploymentOptions]:
+def route_limits(aliases: Aliases) -> dict[str, apigateway.MethodDeploymentOptions]:
     return {
-        f"{route.path}/{method}": apigateway.MethodDeploymentOptions(
-            throttling_rate_limit=route.limit.rate, throttling_burst_limit=route.limit.burst
+        f"{path}/{each}": apigateway.MethodDeploymentOptions(
+            throttling_rate_limit=limit.rate, throttling_burst_limit=limit.burst
         )
-        for route in _served(servers)
-        if route.limit
-        for method in (route.methods if route.is_open else _ANY)
+        for (path, method), route in _methods(aliases).items()
+        if (limit := route.function.rate_limit)
+        for each in (_ANY if method == "ANY" else [method])
     }
 
 
@@ -109,14 +71,13 @@ def stage_arn(scope: Construct, region: str, api_id: str = "*") -> str:
     return f"arn:{stack.partition}:execute-api:{region}:{stack.account}:{api_id}/{STAGE}"
 
 
-def _served(servers: Aliases) -> Iterator[_Route]:
-    return (route for route in _ROUTES if route.server in servers)
+def invoke_access(scope: Construct, regions: list[str], paths: list[str]) -> iam.PolicyStatement:
+    arns = [f"{stage_arn(scope, region)}/{path}" for region in regions for path in paths]
+    return iam.PolicyStatement(actions=["execute-api:Invoke"], resources=arns)
 
 
-def peer_access(scope: Construct, config: Config, *routes: str) -> list[iam.PolicyStatement]:
-    """To call these routes of the other regions' APIs, where regions call each other at all."""
-    if not config.forwards:
-        return []
+def peer_access(scope: Construct, config: Config, route: Route) -> list[iam.PolicyStatement]:
+    """To call this route of the other regions' APIs, where regions call each other at all."""
     others = [region for region in config.regions if region != Stack.of(scope).region]
-    arns = [f"{stage_arn(scope, region)}/{route}" for region in others for route in routes]
-    return [iam.PolicyStatement(actions=["execute-api:Invoke"], resources=arns)]
+    paths = policy_paths([route], head=False)
+    return [invoke_access(scope, others, paths)] if config.forwards else []

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
 
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -12,7 +11,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from sunward.config.schema import CacheConfig
+from sunward.config import Config
 from sunward.runtime import CACHE_URL_VARIABLE
 from sunward_stacks.data import ITEM_ACTIONS, Replica
 from sunward_stacks.network import Network
@@ -27,17 +26,9 @@ _PROTOCOL_ACTIONS = ["DefineAttributeList", "DefineAttributeListId", "DefineKeyS
 class DaxCache(Construct):
     """A primary and its read replicas, which DAX spreads over the subnets' zones."""
 
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        name: str,
-        config: CacheConfig,
-        network: Network,
-        replicas: Sequence[Replica],
-    ) -> None:
-        super().__init__(scope, id)
+    def __init__(self, scope: Construct, deployment: Config, network: Network) -> None:
+        super().__init__(scope, "Dax")
+        name, config = deployment.name, deployment.cache
         self._security_group = ec2.SecurityGroup(
             self,
             "SecurityGroup",
@@ -71,8 +62,8 @@ class DaxCache(Construct):
         )
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("dax.amazonaws.com"))
         # Uncached tables too: a batch or transaction that also writes a cached one comes here.
-        for replica in replicas:
-            role.add_to_policy(replica.item_access())
+        for table in deployment.tables:
+            role.add_to_policy(Replica(self, deployment.physical_name(table)).item_access())
         self._name = _cluster_name(name, config.chosen_node_type, parameters_name)
         self._cluster = dax.CfnCluster(
             self,
@@ -91,16 +82,16 @@ class DaxCache(Construct):
         self._cluster.node.add_dependency(role, self._security_group)  # their policies and rules
         self._add_alarm()
 
-    def announce_to(self, function: lambda_.Function) -> None:
-        """Let a function know that the cache is DAX, without letting it in."""
+    def connect_admin(self, function: lambda_.Function) -> None:
+        """Gives only the URL, from which the function reports the engine."""
         url = self._cluster.attr_cluster_discovery_endpoint_url
         function.add_environment(CACHE_URL_VARIABLE, url)
         # A replaced cluster has another URL, though the template's reference to it is the same.
         function.invalidate_version_based_on(self._name)
 
     def connect(self, function: lambda_.Function) -> None:
-        """Give a function in the same VPC the cluster's address, a way in, and leave to use it."""
-        self.announce_to(function)
+        """Give a function in the same VPC the address, network access and IAM permission."""
+        self.connect_admin(function)
         function.connections.allow_to(self._security_group, ec2.Port.tcp(_TLS_PORT), "DAX")
         arn = Stack.of(self).format_arn(service="dax", resource="cache", resource_name=self._name)
         actions = [f"dax:{action}" for action in (*ITEM_ACTIONS, *_PROTOCOL_ACTIONS)]
@@ -127,7 +118,7 @@ class DaxCache(Construct):
         )
 
 
-def _cluster_name(name: str, *fixed_at_birth: str) -> str:
+def _cluster_name(name: str, *immutable: str) -> str:
     """CloudFormation can replace a cluster only under another name, so a change gives it one."""
-    digest = hashlib.sha256(repr((name, *fixed_at_birth)).encode()).hexdigest()[:6]
+    digest = hashlib.sha256(repr((name, *immutable)).encode()).hexdigest()[:6]
     return f"{name[: _LONGEST_NAME - len(digest) - 1].rstrip('-')}-{digest}"

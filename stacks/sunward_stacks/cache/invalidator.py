@@ -9,6 +9,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.protocol import Function
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.data import Replica, stream_stamp_access
 from sunward_stacks.functions import Runtime, live
@@ -36,8 +37,8 @@ class InvalidatorFunction(Construct):
         self.function = runtime.function(
             self,
             "Handler",
-            module="invalidator",
-            description="Follows the streams, to retire cache entries and stamp items",
+            function=Function.INVALIDATOR,
+            description="Follows the streams, to invalidate cache entries and stamp items",
             memory_size=512,
             placement=placement,
         )
@@ -57,7 +58,7 @@ class InvalidatorFunction(Construct):
         for statement in stream_stamp_access(self, config):
             self.function.add_to_role_policy(statement)
         stamped = config.stream_stamped_tables(region)
-        self._add_alarms(caches=config.cache.engine == "valkey", stamps=bool(stamped))
+        self._add_alarms(caches=config.cache.engine.is_invalidated, stamps=bool(stamped))
 
     def _follow(self, table: str, stream_arn: str) -> None:
         self.function.add_to_role_policy(
@@ -112,7 +113,7 @@ class InvalidatorFunction(Construct):
 class StreamLookup(Provider):
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(
-            scope, id, module="stream_arn", description="Finds each table's stream during a deploy"
+            scope, id, action="find_stream", description="Finds each table's stream during a deploy"
         )
 
     def arn_of(self, replica: Replica) -> str:

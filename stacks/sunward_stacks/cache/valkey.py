@@ -10,7 +10,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from sunward.config.schema import CacheConfig
+from sunward.config import Config
 from sunward.runtime import CACHE_IAM_VARIABLE, CACHE_READER_URL_VARIABLE, CACHE_URL_VARIABLE
 from sunward_stacks.network import Network
 
@@ -29,18 +29,11 @@ _ACCESS = (
 class ValkeyCache(Construct):
     """Primaries and their read replicas. Nothing can reach them until it is connected."""
 
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        name: str,
-        config: CacheConfig,
-        network: Network,
-    ) -> None:
-        super().__init__(scope, id)
+    def __init__(self, scope: Construct, deployment: Config, network: Network) -> None:
+        super().__init__(scope, "Cache")
+        name, config = deployment.name, deployment.cache
         self._config = config
-        self._sharded = config.node_groups > 1
+        self._sharded = config.is_cluster
         # One deploy cannot change a group's mode, nor that of its parameters. So each mode has
         # ids of its own, and a change makes the new cache beside the old and then removes that.
         mode = "Sharded" if self._sharded else ""
@@ -93,7 +86,7 @@ class ValkeyCache(Construct):
             self._nodes.cfn_options.update_policy = CfnUpdatePolicy(use_online_resharding=True)
 
     def connect(self, function: lambda_.Function) -> None:
-        """Give a function in the same VPC the cache's address, a way in, and leave to sign in."""
+        """Give a function in the same VPC the address, network access and IAM permission."""
         for variable, host in self._hosts().items():
             function.add_environment(variable, f"valkeys://{self._user_id}@{host}:{_PORT}")
         function.add_environment(CACHE_IAM_VARIABLE, self._group_id)
@@ -107,6 +100,9 @@ class ValkeyCache(Construct):
                 ],
             )
         )
+
+    def connect_admin(self, function: lambda_.Function) -> None:
+        self.connect(function)
 
     def _layout(self) -> dict[str, Any]:
         if not self._sharded:

@@ -4,29 +4,27 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from aws_cdk import CustomResource, Duration, RemovalPolicy
-from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward_stacks.functions import python_function
+from sunward_stacks.packaging import custom_resource_code
 
 
 class Provider(Construct):
-    """Runs `handlers.{module}.handler`, outside any VPC and on Lambda's own boto3.
+    """Runs `handlers.{action}`, outside any VPC and on Lambda's own boto3.
 
     It has no layer and no alias: CloudFormation calls it only once it is updated, and refuses
     any change to a custom resource's service token.
     """
 
-    def __init__(self, scope: Construct, id: str, *, module: str, description: str) -> None:
+    def __init__(self, scope: Construct, id: str, *, action: str, description: str) -> None:
         super().__init__(scope, id)
         self.function = python_function(
             self,
             "Handler",
             description=description,
-            code=lambda_.Code.from_asset(
-                str(Path(__file__).parent), exclude=["*", "!handlers", "!handlers/*.py"]
-            ),
-            handler=f"handlers.{module}.handler",
+            code=custom_resource_code(Path(__file__).with_name("handlers.py")),
+            handler=f"handlers.{action}",
             memory_size=256,
             timeout=Duration.minutes(4),
             log_removal=RemovalPolicy.DESTROY,

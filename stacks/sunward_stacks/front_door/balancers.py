@@ -13,10 +13,10 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward_stacks.api import OPEN_ROUTES, STAGE
+from sunward.config.schema import DnsName
+from sunward.protocol import STAGE, Permission, policy_paths, routes_for
 from sunward_stacks.custom_resources import Provider
-from sunward_stacks.front_door.lanes import Lane, lanes
-from sunward_stacks.front_door.outputs import publish
+from sunward_stacks.front_door.outputs import balancer_output, publish
 from sunward_stacks.network import Network
 
 _NOBODY = "192.0.2.0/32"
@@ -29,11 +29,10 @@ _anyone_invoking = partial(
 
 def private_policy(vpc: ec2.IVpc) -> iam.PolicyDocument:
     """It allows no signed route: that would admit every principal of the account."""
+    open_paths = policy_paths(routes_for(Permission.OPEN))
     return iam.PolicyDocument(
         statements=[
-            _anyone_invoking(
-                resources=[f"execute-api:/{STAGE}/{route}" for route in OPEN_ROUTES],
-            ),
+            _anyone_invoking(resources=[f"execute-api:/{STAGE}/{path}" for path in open_paths]),
             _anyone_invoking(
                 effect=iam.Effect.DENY,
                 resources=["execute-api:/*"],
@@ -75,8 +74,8 @@ class Balancers(Construct):
             # Not the target group's ARN: it cannot be made until it has this permission.
             source_account=Stack.of(self).account,
         )
-        for lane in lanes(config):
-            self._add_balancer(Construct(self, lane.id), lane)
+        for dns_name in config.dns_names:
+            self._add_balancer(Construct(self, dns_name.id), dns_name)
 
     def _security_group(self, id: str, description: str) -> ec2.SecurityGroup:
         return ec2.SecurityGroup(
@@ -100,7 +99,7 @@ class Balancers(Construct):
         endpoint.add_to_policy(_anyone_invoking(resources=[api.arn_for_execute_api(stage=STAGE)]))
         return endpoint
 
-    def _add_balancer(self, scope: Construct, lane: Lane) -> None:
+    def _add_balancer(self, scope: Construct, dns_name: DnsName) -> None:
         balancer = elb.ApplicationLoadBalancer(
             scope,
             "Balancer",
@@ -129,12 +128,14 @@ class Balancers(Construct):
                 healthy_threshold_count=2,
             ),
         )
-        self._add_verdict(scope, listener, lane.health_path)
-        publish(scope, lane.balancer_output, balancer.load_balancer_arn, "For the accelerator")
+        self._add_health_group(scope, listener, dns_name.health_check.path)
+        publish(scope, balancer_output(dns_name), balancer.load_balancer_arn, "For the accelerator")
 
-    def _add_verdict(self, scope: Construct, listener: elb.ApplicationListener, path: str) -> None:
+    def _add_health_group(
+        self, scope: Construct, listener: elb.ApplicationListener, path: str
+    ) -> None:
         """To an accelerator, a balancer is healthy only while every target group is."""
-        verdict = elb.CfnTargetGroup(
+        group = elb.CfnTargetGroup(
             scope,
             # Another target needs another id. CloudFormation's update of a group waits for its
             # target to be healthy, and a passive region's is not.
@@ -148,7 +149,7 @@ class Balancers(Construct):
             healthy_threshold_count=2,
             unhealthy_threshold_count=2,
         )
-        verdict.node.add_dependency(self._permission)
+        group.node.add_dependency(self._permission)
         # A group is checked only if a rule uses it. Callers must not: it has no rate limit.
         rule = elb.CfnListenerRule
         nobody = rule.SourceIpConfigProperty(values=[_NOBODY])
@@ -158,14 +159,17 @@ class Balancers(Construct):
             listener_arn=listener.listener_arn,
             priority=1,
             conditions=[rule.RuleConditionProperty(field="source-ip", source_ip_config=nobody)],
-            actions=[rule.ActionProperty(type="forward", target_group_arn=verdict.ref)],
+            actions=[rule.ActionProperty(type="forward", target_group_arn=group.ref)],
         )
 
 
 class AddressLookup(Provider):
     def __init__(self, scope: Construct, id: str) -> None:
         super().__init__(
-            scope, id, module="addresses", description="Finds an endpoint's addresses in a deploy"
+            scope,
+            id,
+            action="find_addresses",
+            description="Finds an endpoint's addresses in a deploy",
         )
         self.function.add_to_role_policy(
             iam.PolicyStatement(actions=["ec2:DescribeNetworkInterfaces"], resources=["*"])

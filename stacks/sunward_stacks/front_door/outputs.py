@@ -4,6 +4,7 @@ from aws_cdk import CfnOutput, Fn
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.config.schema import DnsName
 
 
 def publish(scope: Construct, name: str, value: str, description: str) -> None:
@@ -12,3 +13,7 @@ def publish(scope: Construct, name: str, value: str, description: str) -> None:
 
 def from_region(config: Config, region: str, name: str) -> str:
     return Fn.get_stack_output(config.region_stack_name(region), name, region)
+
+
+def balancer_output(dns_name: DnsName) -> str:
+    return f"{dns_name.id}BalancerArn"

@@ -7,9 +7,8 @@ from aws_cdk import aws_route53 as route53
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.config.schema import CONTINENT_CODES, DomainConfig
-from sunward_stacks.api import STAGE
-from sunward_stacks.front_door.lanes import OWNER, Lane, lanes
+from sunward.config.schema import CONTINENT_CODES, OWNER_NAME, DnsName, DomainConfig
+from sunward.protocol import STAGE
 from sunward_stacks.front_door.outputs import from_region
 from sunward_stacks.front_door.recovery import routing_control_arn
 
@@ -30,28 +29,30 @@ def alias(name: str, target: str, zone: str, follow: bool = False, **policy: Any
 
 
 def route53_records(scope: Construct, config: Config, domain: DomainConfig) -> Iterator[DnsRecord]:
-    for lane in lanes(config):
-        checks = {region: _health_check(scope, config, lane, region) for region in config.regions}
-        # Only the owner is healthy in its lane. With none healthy, the nearest region forwards.
-        policy = "latency" if lane == OWNER else config.routing.route53.policy
-        for access in lane.accesses:
+    for dns_name in config.dns_names:
+        checks = {
+            region: _health_check(scope, config, dns_name, region) for region in config.regions
+        }
+        # Only the owner passes its check. With none healthy, the nearest region forwards.
+        policy = "latency" if dns_name == OWNER_NAME else config.routing.route53.policy
+        for access in dns_name.accesses:
             yield from _Name(config, domain, access, checks).records(policy)
 
 
-def _health_check(scope: Construct, config: Config, lane: Lane, region: str) -> str:
-    if lane == OWNER and config.routing.route53.recovery_controller:
+def _health_check(scope: Construct, config: Config, dns_name: DnsName, region: str) -> str:
+    if dns_name == OWNER_NAME and config.routing.route53.recovery_controller:
         # A check's type cannot change, so this kind has an id of its own.
         id = f"Control-{region}"
         check = _Check(
             type="RECOVERY_CONTROL", routing_control_arn=routing_control_arn(config, region)
         )
     else:
-        id = f"{lane.id}-{region}"
+        id = f"{dns_name.id}-{region}"
         check = _Check(
             type="HTTPS",
             # Not a shared name, which could lead to another region.
             fully_qualified_domain_name=from_region(config, region, "ApiHost"),
-            resource_path=f"/{STAGE}{lane.health_path}",
+            resource_path=f"/{STAGE}{dns_name.health_check.path}",
             port=443,
             enable_sni=True,
             request_interval=10,

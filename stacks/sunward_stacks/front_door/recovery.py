@@ -63,7 +63,10 @@ class RecoveryAccess(Provider):
         self, scope: Construct, id: str, *, config: Config, control: lambda_.Function
     ) -> None:
         super().__init__(
-            scope, id, module="recovery", description="Finds the recovery cluster during a deploy"
+            scope,
+            id,
+            action="find_recovery_cluster",
+            description="Finds the recovery cluster during a deploy",
         )
         cluster = Fn.get_stack_output(config.recovery_stack_name, "ClusterArn", RECOVERY_REGION)
         controls = {region: routing_control_arn(config, region) for region in config.regions}

@@ -1,13 +1,19 @@
-"""The stack that holds what the regions' front doors share."""
+"""The stack that holds what the regions' front doors share: records, and any accelerators."""
 
-from aws_cdk import Environment, Stack
+from collections.abc import Iterator
+
+from aws_cdk import Environment, Fn, Stack
+from aws_cdk import aws_globalaccelerator as ga
 from aws_cdk import aws_route53 as route53
+from aws_cdk import aws_route53_targets as targets
 from constructs import Construct
 
 from sunward.config import Config
-from sunward_stacks.front_door.accelerators import accelerator_records
-from sunward_stacks.front_door.outputs import publish
-from sunward_stacks.front_door.records import route53_records
+from sunward.config.schema import DnsName, DomainConfig
+from sunward_stacks.front_door.outputs import balancer_output, from_region, publish
+from sunward_stacks.front_door.records import DnsRecord, alias, route53_records
+
+_ZONE = targets.GlobalAcceleratorDomainTarget.GLOBAL_ACCELERATOR_ZONE_ID
 
 
 class FrontDoorStack(Stack):
@@ -21,7 +27,9 @@ class FrontDoorStack(Stack):
         )
         domain = config.routing.domain
         assert domain, "the config's checks require one with a front door"
-        records = route53_records if config.routing.front_door == "route53" else accelerator_records
+        records = (
+            route53_records if config.routing.front_door == "route53" else _accelerator_records
+        )
         # Records of two policies cannot share a name. As one group, they change in one batch.
         route53.CfnRecordSetGroup(
             self,
@@ -31,3 +39,40 @@ class FrontDoorStack(Stack):
         )
         for access, name in domain.names.items():
             publish(self, f"{access.title()}Url", f"https://{name}", f"The {access} name")
+
+
+def _accelerator_records(
+    scope: Construct, config: Config, domain: DomainConfig
+) -> Iterator[DnsRecord]:
+    for dns_name in config.dns_names:
+        accelerator = _accelerator(Construct(scope, dns_name.id), config, dns_name)
+        addresses = Fn.join(",", accelerator.attr_ipv4_addresses)
+        for access in dns_name.accesses:
+            publish(scope, f"{access.title()}Addresses", addresses, "Static, for allow lists")
+            yield alias(domain.names[access], accelerator.attr_dns_name, _ZONE)
+
+
+def _accelerator(scope: Construct, config: Config, dns_name: DnsName) -> ga.CfnAccelerator:
+    accelerator = ga.CfnAccelerator(
+        scope, "Accelerator", name=f"{config.name}-{dns_name.id.lower()}"
+    )
+    listener = ga.CfnListener(
+        scope,
+        "Listener",
+        accelerator_arn=accelerator.ref,
+        protocol="TCP",
+        port_ranges=[ga.CfnListener.PortRangeProperty(from_port=443, to_port=443)],
+    )
+    for region in config.regions:
+        balancer = ga.CfnEndpointGroup.EndpointConfigurationProperty(
+            endpoint_id=from_region(config, region, balancer_output(dns_name)),
+            client_ip_preservation_enabled=True,  # an internal balancer requires it
+        )
+        ga.CfnEndpointGroup(
+            scope,
+            region,
+            listener_arn=listener.ref,
+            endpoint_group_region=region,
+            endpoint_configurations=[balancer],
+        )
+    return accelerator

@@ -9,8 +9,8 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import settings_json
+from sunward.protocol import Function
 from sunward.runtime import TABLE_ARN_PREFIX_VARIABLE
-from sunward_lambdas.timeouts import TIMEOUTS
 from sunward_stacks.data import table_arn_prefix
 from sunward_stacks.functions.function import python_function
 from sunward_stacks.network import Placement
@@ -32,7 +32,7 @@ class Runtime(Construct):
             # Pinning the account later asks for new versions of the functions, which Lambda
             # refuses unless they differ. With the account named here, they get a new layer.
             description=f"Sunward and the settings of {config.name}, for {environment}",
-            code=layer_code(settings_json(config), dax=config.cache.engine == "dax"),
+            code=layer_code(settings_json(config), config.cache.engine),
             compatible_runtimes=[RUNTIME],
             compatible_architectures=[ARCHITECTURE],
         )
@@ -57,7 +57,7 @@ class Runtime(Construct):
         scope: Construct,
         id: str,
         *,
-        module: str,
+        function: Function,
         description: str,
         memory_size: int,
         placement: Placement | None = None,
@@ -68,11 +68,11 @@ class Runtime(Construct):
             id,
             description=description,
             code=self._handlers,
-            handler=f"sunward_lambdas.handlers.{module}.handler",
+            handler=function.handler,
             layers=[self._layer],
             environment={TABLE_ARN_PREFIX_VARIABLE: table_arn_prefix(self)},
             memory_size=memory_size,
-            timeout=Duration.seconds(TIMEOUTS[module]),
+            timeout=Duration.seconds(function.timeout),
             log_removal=self._log_removal,
             placement=placement,
         )

@@ -71,7 +71,7 @@ class Network(Construct):
             # Nothing joins the default group, and emptying it would take one more function.
             restrict_default_security_group=False,
         )
-        groups = ["Functions", "Cache"] if config.cache.engine == "dax" else ["Functions"]
+        groups = ["Functions", "Cache"] if config.cache.engine.is_proxy else ["Functions"]
         vpc.add_gateway_endpoint(
             "DynamoDb",
             service=ec2.GatewayVpcEndpointAwsService.DYNAMODB,

@@ -1,4 +1,9 @@
 """Building the layer and the functions' code, without Docker."""
 
-from sunward_stacks.packaging.assets import handlers_code, layer_code, warn_if_uncompiled
+from sunward_stacks.packaging.assets import (
+    custom_resource_code,
+    handlers_code,
+    layer_code,
+    warn_if_uncompiled,
+)
 from sunward_stacks.packaging.target import ARCHITECTURE, RUNTIME

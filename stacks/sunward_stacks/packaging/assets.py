@@ -11,6 +11,7 @@ from aws_cdk import Annotations, BundlingOptions, BundlingOutput, DockerImage, I
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
+from sunward.core import Engine
 from sunward.runtime import FILE_NAME
 from sunward_stacks.packaging import dependencies, target
 from sunward_stacks.packaging.target import compile_tree, find_compiler
@@ -18,22 +19,18 @@ from sunward_stacks.packaging.target import compile_tree, find_compiler
 Files = Mapping[Path, bytes]
 
 
-def layer_code(settings: bytes, *, dax: bool) -> lambda_.Code:
+def layer_code(settings: bytes, engine: Engine) -> lambda_.Code:
     files = _package_files("sunward", omit="config") | {Path("sunward", FILE_NAME): settings}
-    package_sets = [dependencies.BASE, dependencies.DAX] if dax else [dependencies.BASE]
-
-    def build(output: Path) -> None:
-        _write(files, output / "python", deployed_at=dependencies.LAYER_PATH)
-        for packages in package_sets:
-            installed = dependencies.installed(target.LAMBDA, packages)
-            shutil.copytree(installed, output / "python", dirs_exist_ok=True)
-
-    return _asset(files, build, package_sets)
+    package_sets = [dependencies.BASE, *dependencies.BY_ENGINE.get(engine, ())]
+    return _asset(files, package_sets, "python", deployed_at=dependencies.LAYER_PATH)
 
 
 def handlers_code() -> lambda_.Code:
-    files = _package_files("sunward_lambdas")
-    return _asset(files, lambda output: _write(files, output, deployed_at="/var/task"))
+    return _asset(_package_files("sunward_lambdas"), [])
+
+
+def custom_resource_code(module: Path) -> lambda_.Code:
+    return _asset({Path(module.name): module.read_bytes()}, [dependencies.CUSTOM_RESOURCES])
 
 
 def warn_if_uncompiled(scope: Construct) -> None:
@@ -62,21 +59,25 @@ def _package_files(package: str, *, omit: str | None = None) -> dict[Path, bytes
     }
 
 
-def _write(files: Files, folder: Path, *, deployed_at: str) -> None:
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
-    compile_tree(folder, target.LAMBDA.python, deployed_at=deployed_at)
-
-
 def _asset(
     files: Files,
-    build: Callable[[Path], None],
-    package_sets: Sequence[dependencies.Packages] = (dependencies.BASE,),
+    package_sets: Sequence[dependencies.Packages],
+    folder: str = "",
+    deployed_at: str = "/var/task",
 ) -> lambda_.Code:
     """Hashed by its inputs, so that the CDK builds and uploads it only when they change."""
+
+    def build(output: Path) -> None:
+        for path, content in files.items():
+            (output / folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (output / folder / path).write_bytes(content)
+        compile_tree(output / folder, target.LAMBDA.python, deployed_at=deployed_at)
+        for packages in package_sets:
+            installed = dependencies.installed(target.LAMBDA, packages)
+            shutil.copytree(installed, output / folder, dirs_exist_ok=True)
+
     digest = hashlib.sha256()
-    for packages in package_sets:
+    for packages in package_sets or [dependencies.BASE]:  # a fingerprint covers the target too
         digest.update(dependencies.fingerprint(target.LAMBDA, packages).encode())
     for path, content in sorted(files.items()):
         digest.update(f"{path.as_posix()}:{len(content)}:".encode() + content)

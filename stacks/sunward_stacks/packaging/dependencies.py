@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from sunward.core import Engine
 from sunward_stacks.packaging.target import BuildTarget, compile_tree, find_compiler
 
 LAYER_PATH = "/opt/python"
@@ -23,7 +24,8 @@ class Packages(NamedTuple):
 
 
 BASE = Packages(Path(__file__).with_name("requirements.txt"))
-DAX = Packages(Path(__file__).with_name("requirements-dax.txt"), pure_python=True)
+BY_ENGINE = {Engine.DAX: [Packages(Path(__file__).with_name("requirements-dax.txt"), True)]}
+CUSTOM_RESOURCES = Packages(Path(__file__).with_name("requirements-custom-resources.txt"))
 
 
 def fingerprint(target: BuildTarget, packages: Packages) -> str:

@@ -32,7 +32,7 @@ class InProcess:
         self.region, self.regions, self._served = "us-east-1", ["us-east-1"], region
         self.calls_left = 1000
 
-    def gateway(self, _):
+    def api(self, _):
         return self
 
     def send(self, method, path, body, headers):
@@ -59,7 +59,7 @@ def backfill(*arguments):
 
 
 def test_it_goes_on_after_an_interruption_and_counts_once(target, client, tmp_path, monkeypatch):
-    monkeypatch.setattr("sunward_lambdas.stamping.WORKING_SECONDS", 0)  # one item for each call
+    monkeypatch.setattr("sunward_lambdas.backfill.WORKING_SECONDS", 0)  # one item for each call
     target.calls_left = 7
     assert backfill("orders").exit_code == 1
     target.calls_left = 14
@@ -70,11 +70,9 @@ def test_it_goes_on_after_an_interruption_and_counts_once(target, client, tmp_pa
     assert "looked at 20 items, and stamped 0" in backfill("orders").stdout
 
 
-def test_it_keeps_to_its_rate(target, monkeypatch):
-    wakings = []
-    monkeypatch.setattr("sunward_lambdas.stamping.time.sleep", wakings.append)
+def test_it_keeps_to_its_rate(target, region):
     assert backfill("orders", "--rate", "1").exit_code == 0
-    assert 15 < wakings[-1] <= 20
+    assert region.clock.elapsed == pytest.approx(20)
 
 
 def test_a_failed_stamp_is_not_skipped(target, region, client):

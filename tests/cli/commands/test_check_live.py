@@ -1,6 +1,7 @@
 """`sunward check --live`, against tables on moto and the real control routes."""
 
 import json
+import time
 from contextlib import closing
 
 import boto3
@@ -33,17 +34,17 @@ def check(aws, monkeypatch, tmp_path):
         urls = dict(zip((US, EU), world.urls, strict=True))
         describe = Account.table
 
-        def gateway(self, region, seconds):
+        def api(self, region, seconds):
             if self.name != "shop" or region not in urls:
                 raise NotDeployed("")
-            return ApiClient(urls[region], region, None, (1, seconds))
+            return ApiClient(urls[region], region, None, (1, seconds), time)
 
         def table(self, region, name):
             """Each of moto's regions has a table of its own, which stands for a replica."""
             found = describe(self, region, name)
             return found and found | {"Replicas": [{"RegionName": each} for each in urls]}
 
-        monkeypatch.setattr(Deployed, "gateway", gateway)
+        monkeypatch.setattr(Deployed, "api", api)
         monkeypatch.setattr(Account, "table", table)
         deploy_data_stack()
 

@@ -13,6 +13,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 import sunward
+from sunward.protocol import Route
 from sunward_cli.local.run import LocalRun
 from sunward_cli.views import Views
 from tests.support.configs import config_from
@@ -58,7 +59,7 @@ def item(run, region, name):
     return f"{run.urls[region]}/tables/counters/items/{name}"
 
 
-def steered_to(run, access):
+def routed_to(run, access):
     return http("GET", f"{run.shared_urls[access]}/health").headers.get("Sunward-Region")
 
 
@@ -134,10 +135,10 @@ def test_of_two_conditional_writes_in_two_regions_one_fails_though_replication_i
 def test_the_wait_is_explained_only_by_the_lag_that_set_it(run, monkeypatch, later_lag, reason):
     change = Views.change
 
-    def cancel_once_begun(views, region, action, **body):
-        view = change(views, region, action, **body)
-        if action == "begin":
-            change(views, region, "cancel", scopes=body["scopes"])
+    def cancel_once_begun(views, region, route, **body):
+        view = change(views, region, route, **body)
+        if route is Route.BEGIN:
+            change(views, region, Route.CANCEL, scopes=body["scopes"])
             fault(run, "lag", str(later_lag))
         return view
 
@@ -166,9 +167,9 @@ def test_the_runbook_for_losing_the_owner_and_getting_it_back(run):
     lost, left = owner_and_other(run)
     http("PUT", item(run, lost, "before"), {})
     eventually(run.is_quiet)
-    eventually(lambda: steered_to(run, "write") == lost)
+    eventually(lambda: routed_to(run, "write") == lost)
     fault(run, "down", lost)
-    eventually(lambda: steered_to(run, "read") == left)
+    eventually(lambda: routed_to(run, "read") == left)
 
     regions = status(run)["regions"]
     assert (regions[lost]["health"] != "ok", regions[left]["health"]) == (True, "ok")
@@ -181,7 +182,7 @@ def test_the_runbook_for_losing_the_owner_and_getting_it_back(run):
     assert (declined.exit_code, primary(run)["owner"]) == (1, lost)
     assert "is lost if" in command(run, "handover", left, "--from", lost, "--force", "--yes").output
     eventually(lambda: http("PUT", item(run, left, "during"), {}).status == 200)
-    eventually(lambda: steered_to(run, "write") == left)
+    eventually(lambda: routed_to(run, "write") == left)
 
     fault(run, "mend")
     eventually(lambda: status(run)["regions"][lost]["scopes"]["primary"]["owner"] == left)

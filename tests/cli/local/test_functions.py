@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from sunward_cli.local import functions, gateway
-from sunward_cli.local.functions import Function
+from sunward_cli.local.functions import FunctionPool
 from sunward_cli.local.http.messages import HttpRequest
 from tests.support.region import Response
 from tests.support.waiting import eventually
@@ -40,7 +40,7 @@ def function(tmp_path, log):
     with ExitStack() as cleanup:
         settings = {"PYTHONPATH": str(tmp_path)}, cleanup.enter_context(log.open("ab"))
         yield lambda seconds: cleanup.enter_context(
-            closing(Function("example", seconds, *settings))
+            closing(FunctionPool("example.handler", seconds, *settings))
         )
 
 
@@ -56,7 +56,7 @@ def get(function, path):
 def test_a_function_that_overruns_is_stopped_and_the_next_request_is_served(function, log):
     brief = function(0.5)
     assert get(brief, "/spin").problem == (502, "gateway_error")
-    assert "example failed: it timed out after 0.5 s." in log.read_text()
+    assert "example.handler failed: it timed out after 0.5 s." in log.read_text()
     assert get(brief, "/").status == 200
 
 

@@ -13,9 +13,9 @@ import boto3
 import pytest
 from click.testing import CliRunner
 
+from sunward.protocol import Function
 from sunward_cli.local.run import LocalRun
 from sunward_cli.main import main
-from sunward_lambdas.timeouts import TIMEOUTS
 from tests.support.configs import SHOP, config_from
 from tests.support.local import command, http
 from tests.support.waiting import eventually
@@ -110,11 +110,11 @@ def test_a_path_that_takes_get_takes_head_and_names_its_methods(run, path):
 
 def test_functions_have_their_deployed_time_outs(run):
     functions = run.regions["eu-west-1"]._functions
-    assert {name: each._seconds for name, each in functions.items()} == TIMEOUTS
+    assert [functions[each]._seconds for each in Function] == [each.timeout for each in Function]
 
 
 def test_each_tables_requests_wait_apart(run, monkeypatch):
-    api, kinds = run.regions["eu-west-1"]._functions["api"], []
+    api, kinds = run.regions["eu-west-1"]._functions[Function.API], []
     invoke = api.invoke
     monkeypatch.setattr(api, "invoke", lambda event, kind: kinds.append(kind) or invoke(event))
     for table in ("users", "unknown", "another"):

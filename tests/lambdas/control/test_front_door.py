@@ -1,6 +1,7 @@
 """What steers the shared names: the health routes, and the routing controls."""
 
 import json
+import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -63,7 +64,8 @@ def steered(aws, cluster, monkeypatch):
         target = SimpleNamespace(
             kind="local",
             regions=[US, EU],
-            gateway=lambda region, seconds: ApiClient(urls[region], region, None, (1, seconds)),
+            clock=world.clock,
+            api=lambda region, seconds: ApiClient(urls[region], region, None, (1, seconds), time),
         )
         for command in ("status", "handover.command"):
             monkeypatch.setattr(f"sunward_cli.commands.{command}.find_target", lambda *_: target)

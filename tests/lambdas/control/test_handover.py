@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 import boto3
 import pytest
 
-from sunward.core import unmetered
 from sunward_cli.local.http.messages import HttpResponse
-from sunward_lambdas.control import Driver
+from sunward_lambdas.handlers import control
 from tests.support.world import DOWN, EU, ONE_REGION, US, World, change, claim
 
 PRIMARY = {"scopes": ["primary"]}
@@ -201,7 +200,7 @@ class TestEvidence:
     def test_a_probe_does_not_end_a_drain_that_began_after_it(self, world):
         change(world.us, "begin", **PRIMARY, to=EU)
         world.skip(14)
-        other_instance = Driver(world.us.settings, world.us.session, unmetered)
+        other_instance = world.us.build(control).driver
 
         def begin_afresh(request, serve):
             if request.path.endswith("/status"):
@@ -236,7 +235,9 @@ class TestSchedule:
             yield world
 
     def tick_at(self, world, when):
-        world.skip(datetime.fromisoformat(when).replace(tzinfo=UTC).timestamp() - time.time())
+        world.skip(
+            datetime.fromisoformat(when).replace(tzinfo=UTC).timestamp() - world.clock.time()
+        )
         for _ in range(2):
             for region in world.regions:
                 region.seconds_left = 10.5  # too little to wait out a handover in

@@ -1,5 +1,5 @@
+import time
 from contextlib import closing
-from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -9,22 +9,23 @@ from sunward.config.schema import settings_json
 from sunward.runtime.settings import parse_settings
 from sunward_cli.local.http.messages import HttpResponse
 from sunward_cli.local.http.servers import HttpServer
-from sunward_lambdas.handlers import health as health_function
-from sunward_lambdas.handlers.health import Health
+from sunward_lambdas.handlers import health
 from tests.support.accelerator import Accelerator
 from tests.support.answers import error
 from tests.support.configs import config_from
 from tests.support.world import EU, ONE_REGION, US, World, change
 
+CHECK = {"httpMethod": "GET", "path": "/health"}
+
 
 @pytest.fixture
-def world(aws):
-    with closing(World(ONE_REGION, None)) as world:
+def world(aws, clock):
+    with closing(World(ONE_REGION, None, clock)) as world:
         yield world
 
 
 def statuses(world, path="/health/writes"):
-    return [region.health.handle(path)["statusCode"] for region in world.regions]
+    return [region.get(path).status for region in world.regions]
 
 
 def fail(region, operation, code, status=400):
@@ -37,7 +38,7 @@ def fail(region, operation, code, status=400):
 )
 def test_health_is_whether_the_table_answers(region, failure, status):
     region.wire.intercept = lambda *_: failure and error(failure)
-    response = Health(region.settings, region.session).handle("/health")
+    response = region.build(health).handle(CHECK, None)
     assert response["statusCode"] == status
     assert "shop" not in str(response)
 
@@ -50,17 +51,19 @@ def test_a_table_that_trickles_its_answer_is_given_up_on(monkeypatch, pause, sta
         dynamodb.serve(lambda _: HttpResponse(200, {}, b"{}".ljust(100)))
         relay.pause = pause
         monkeypatch.setenv("AWS_ENDPOINT_URL_DYNAMODB", relay.url)
-        assert Health(settings, get_session()).handle("/health")["statusCode"] == status
+        assert (
+            health.build(settings, get_session(), time).handle(CHECK, None)["statusCode"] == status
+        )
 
 
 def test_a_flood_of_checks_is_not_a_flood_of_reads(region):
-    health = Health(region.settings, region.session)
+    function = region.build(health)
     for _ in range(50):
-        health.handle("/health")
+        function.handle(CHECK, None)
     assert len(region.wire.calls) < 5
 
 
-def test_the_owner_stays_healthy_however_often_its_verdict_expires(world):
+def test_the_owner_stays_healthy_however_often_its_result_expires(world):
     for _ in range(4):
         assert statuses(world) == [200, 503]
         world.skip(2)
@@ -70,17 +73,14 @@ def test_the_owner_stays_healthy_however_often_its_verdict_expires(world):
     ("operation", "path"),
     [("GetItem", "/health"), ("GetItem", "/health/writes"), ("Scan", "/health/writes")],
 )
-@pytest.mark.parametrize("clock", ["time", "monotonic"])
-def test_a_verdict_stands_for_two_seconds_of_either_clock_and_then_turns(
-    world, monkeypatch, operation, path, clock
+@pytest.mark.parametrize("moving", ["wall", "monotonic"])
+def test_a_result_stands_for_two_seconds_of_either_clock_and_then_turns(
+    world, clock, operation, path, moving
 ):
-    now = {"time": 0, "monotonic": 0}
-    clocks = SimpleNamespace(time=lambda: now["time"], monotonic=lambda: now["monotonic"])
-    monkeypatch.setattr("sunward.core.clock.time", clocks)
-
     def status_after(seconds):
-        now[clock] += seconds
-        return world.us.health.handle(path)["statusCode"]
+        clock.elapsed += seconds * (moving == "monotonic")
+        clock.wall += seconds if moving == "wall" else -seconds
+        return world.us.get(path).status
 
     assert status_after(0) == 200
     fail(world.us, operation, "InternalServerError", 500)
@@ -89,7 +89,7 @@ def test_a_verdict_stands_for_two_seconds_of_either_clock_and_then_turns(
     assert [status_after(1.9), status_after(0.2)] == [503, 200]
 
 
-def test_the_write_verdict_follows_the_owner_there_and_back(world):
+def test_the_write_result_follows_the_owner_there_and_back(world):
     assert statuses(world) == [200, 503]
     world.hand_over(world.us, EU)
     assert (statuses(world), statuses(world, "/health")) == ([503, 200], [200, 200])
@@ -98,7 +98,7 @@ def test_the_write_verdict_follows_the_owner_there_and_back(world):
     assert statuses(world) == [200, 503]
 
 
-def test_a_throttled_control_table_changes_no_verdict(world):
+def test_a_throttled_control_table_changes_no_result(world):
     statuses(world)
     for region in world.regions:
         fail(region, "Scan", "ThrottlingException")
@@ -107,8 +107,7 @@ def test_a_throttled_control_table_changes_no_verdict(world):
 
 
 @pytest.mark.parametrize("method", ["GET", "HEAD"])
-def test_a_passive_region_knows_the_write_check_under_any_base_path(world, monkeypatch, method):
-    monkeypatch.setattr(health_function, "_health", lambda: world.eu.health)
+def test_a_passive_region_knows_the_write_check_under_any_base_path(world, method):
     for path, status in {
         "/health/writes": 503,
         "/health/writes/": 503,
@@ -116,5 +115,5 @@ def test_a_passive_region_knows_the_write_check_under_any_base_path(world, monke
         "/health/": 200,
         "/writes/health": 200,
     }.items():
-        response = health_function.handler({"httpMethod": method, "path": path}, None)
+        response = world.eu.health.handle({"httpMethod": method, "path": path}, None)
         assert (response["statusCode"], bool(response["body"])) == (status, method == "GET")

@@ -3,6 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
+from sunward_lambdas import handlers
 from tests.support.tables import order, query
 from tests.support.world import EU
 
@@ -13,9 +14,8 @@ BOTH = {":c": {"S": MINE}, ":o": {"S": OTHER}}
 def sign_in(region, key=MINE):
     """The answer, and what was asked of STS."""
     asked = {}
-    region.sign_in._sts.meta.events.register(
-        "provide-client-params", lambda params, **_: asked.update(params)
-    )
+    region.session.register("provide-client-params.sts", lambda params, **_: asked.update(params))
+    region.sign_in = region.build(handlers.sign_in)  # a client copies its session's event handlers
     return region.request("POST", "/sign-in", {"table": "orders", "key": key}), asked
 
 

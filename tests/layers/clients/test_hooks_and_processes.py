@@ -1,7 +1,6 @@
 """boto3's values, hooks and test tools, and the stages in the life of a process."""
 
 import enum
-import os
 import threading
 from collections import OrderedDict
 from contextlib import closing
@@ -12,6 +11,7 @@ from botocore.stub import Stubber
 
 import sunward
 from tests.support.answers import answer
+from tests.support.forking import forks, in_a_child
 from tests.support.tables import ORDERS, by_status, cached_client, order, outcome, query
 
 AT = {"TableName": ORDERS, "Key": order()}
@@ -102,7 +102,7 @@ def test_an_item_is_never_stored_under_anothers_key(plain, client, wire):
     assert client.get_item(**AT)["Item"] == order()
 
 
-@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@forks
 def test_a_forked_child_opens_its_own_connections(plain, server):
     with cached_client(server.url, timeout=20) as client:
 
@@ -117,15 +117,9 @@ def test_a_forked_child_opens_its_own_connections(plain, server):
         for customer in ("ada", "bob"):
             client.put_item(TableName=ORDERS, Item=order(customer))
         before = connections()
-        if not (child := os.fork()):
-            try:
-                os._exit(0 if reads_right("bob") else 1)
-            finally:
-                os._exit(2)
-        try:
-            assert reads_right("ada")
-        finally:
-            assert os.waitpid(child, 0)[1] == 0
+        parent = []
+        assert in_a_child(lambda: reads_right("bob"), lambda: parent.append(reads_right("ada")))
+        assert parent == [True]
         assert connections() == before + 2  # the child's, and the one that asks
 
 

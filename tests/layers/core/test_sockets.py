@@ -54,7 +54,7 @@ def connect(request, tmp_path):
             peer(tls, pause) as (port, requests),
             closing(URLLib3Session(verify=trusted, timeout=60)) as http,
         ):
-            sockets.bounded(http)
+            sockets.bound_session(http)
             url = f"{request.param}://127.0.0.1:{port}/"
             yield lambda: http.send(AWSRequest("GET", url).prepare()).content, requests
 
@@ -65,16 +65,16 @@ def test_an_answer_that_trickles_in_is_given_up_on(connect):
     with (
         connect(pause=0.1) as (get, _),
         pytest.raises(HTTPClientError, match="Read timeout"),
-        sockets.until(time.monotonic() + 1),
+        sockets.until(time.monotonic() + 1, time),
     ):
         get()
 
 
 def test_nothing_is_sent_once_the_limit_has_passed(connect):
     with connect(pause=0) as (get, requests):
-        with sockets.until(time.monotonic() + 30):
+        with sockets.until(time.monotonic() + 30, time):
             assert get() == BODY
         assert get() == BODY
-        with pytest.raises(HTTPClientError), sockets.until(time.monotonic()):
+        with pytest.raises(HTTPClientError), sockets.until(time.monotonic(), time):
             get()
     assert len(requests) == 2

@@ -7,8 +7,6 @@ from greenlet import getcurrent, greenlet
 
 
 class Clock:
-    """Stands in for the `time` module."""
-
     def __init__(self):
         self.now = 0.0
         self._sleepers = []

@@ -9,7 +9,15 @@ from types import SimpleNamespace
 from botocore.exceptions import ClientError, ReadTimeoutError
 from greenlet import getcurrent
 
-from sunward.core import Reply, Request, may_have_applied, refusal, unavailable, unmetered
+from sunward.core import (
+    FixedCatalog,
+    RegionUnavailable,
+    Reply,
+    Request,
+    client_error,
+    may_have_applied,
+    unmetered,
+)
 from sunward.ownership import WRITE_SECONDS, Address, ControlTable, Ownership, RowChanged, Scopes
 from sunward.ownership.handover import (
     AlreadyDraining,
@@ -19,22 +27,13 @@ from sunward.ownership.handover import (
     Probe,
     SuccessorNotReady,
 )
-from sunward.stages.routing import RouteStage
+from sunward.stages.routing import RoutingStage
 from sunward.stages.throttling import ThrottleStage
 from tests.layers.ownership.clock import Clock
 
 REGIONS = ["a", "b", "c"]
 SCOPE = "primary"
 SECONDS = 45
-TIMED_MODULES = [
-    "stages.routing",
-    "core.clock",
-    "ownership.control",
-    "ownership.handover.steps",
-    "ownership.handover.probe",
-    "stages.throttling.stage",
-    "stages.throttling.pacer",
-]
 
 
 class TwoWriters(AssertionError):
@@ -49,8 +48,6 @@ class Simulation:
     def __init__(self, seed, monkeypatch, *, forcing):
         self.chance = random.Random(seed)
         self.clock = Clock()
-        for module in TIMED_MODULES:
-            monkeypatch.setattr(f"sunward.{module}.time", self.clock)
         monkeypatch.setattr("sunward.stages.throttling.stage.random", self.chance)
         self.forcing = forcing
         self.replication_wait = self.chance.choice([0, 0, 3])
@@ -98,7 +95,7 @@ class Simulation:
     def _deploy(self):
         for region in REGIONS:
             self._control(region).announce(Address(region, ""))
-        Handovers(self._control("a")).seed({SCOPE: "a"})
+        Handovers(self._control("a"), self.clock).seed({SCOPE: "a"})
 
     def _writer(self, region):
         while self.clock.now < self.ends_at:
@@ -123,7 +120,7 @@ class Simulation:
                 self.seen[type(error).__name__] += 1
 
     def _operate(self, region, roll):
-        handovers = Handovers(self._control(region))
+        handovers = Handovers(self._control(region), self.clock)
         if roll < 0.05 and self.forcing:
             handovers.force([SCOPE])
         elif roll < 0.12:
@@ -141,7 +138,7 @@ class Simulation:
                 self._advance(region)
 
     def _advance(self, region):
-        handovers = Handovers(self._control(region))
+        handovers = Handovers(self._control(region), self.clock)
         return handovers.advance(self._probe(region), lambda *_: self.seen.update(["abandoned"]))
 
     def _finish_handovers(self):
@@ -170,19 +167,25 @@ class Simulation:
             idle.append(function)
 
     def _function(self, region):
-        return RouteStage(
-            ThrottleStage(SimpleNamespace(send=partial(self._write, region)), {}, unmetered),
+        return RoutingStage(
+            ThrottleStage(
+                SimpleNamespace(send=partial(self._write, region)),
+                FixedCatalog(),
+                unmetered,
+                self.clock,
+            ),
             Scopes({"": SCOPE}, {"t": "id"}),
-            Ownership(self._control(region)),
+            Ownership(self._control(region), self.clock),
             lambda owner, url: SimpleNamespace(send=partial(self._forward, url)),
             region,
             unmetered,
+            self.clock,
         )
 
     def _forward(self, region, request):
-        lost = refusal("UpdateItem", "InternalServerError", "No answer.", 504)
+        lost = client_error("UpdateItem", "InternalServerError", "No answer.", 504)
         if self._happens(0.03):
-            raise unavailable("UpdateItem", region, "No connection.")
+            raise RegionUnavailable.of("UpdateItem", "No connection.", Region=region)
         if self._happens(0.06):  # it may yet arrive, long after its sender gave up
             self.clock.start(partial(self._arrive_late, region, request), self._delay(20, 1))
             raise lost
@@ -200,7 +203,7 @@ class Simulation:
     def _probe(self, region):
         getcurrent().probing_since = self.clock.now
         peers = SimpleNamespace(is_healthy=lambda *_: not self._happens(0.02), epochs=self._epochs)
-        return Probe(self._control(region), peers)
+        return Probe(self._control(region), peers, self.clock)
 
     def _epochs(self, region, url, seconds):
         try:
@@ -213,7 +216,7 @@ class Simulation:
     def _write(self, region, request):
         self.clock.sleep(self._delay(WRITE_SECONDS, 0.3))
         if self._happens(0.3):
-            raise refusal("UpdateItem", "ThrottlingException", "Slow down.")
+            raise client_error("UpdateItem", "ThrottlingException", "Slow down.")
         self.applied[request.params["write"]] += 1
         writer, at = self.last_write
         too_soon = writer != region and self.clock.now - at < self.replication_wait
@@ -224,7 +227,9 @@ class Simulation:
         return Reply({}, region)
 
     def _control(self, region):
-        return ControlTable(SimpleNamespace(send=partial(self._control_call, region)), "c", region)
+        return ControlTable(
+            SimpleNamespace(send=partial(self._control_call, region)), "c", region, self.clock
+        )
 
     def _control_call(self, region, request):
         self.clock.sleep(self._delay(3 if request.operation == "Scan" else 12))
@@ -242,7 +247,7 @@ class Simulation:
         expected = params.get("ExpressionAttributeValues", {}).get(":seen")
         actual = self.rows[region].get(key, {}).get("revision")
         if "ConditionExpression" in params and actual != expected:
-            raise refusal("PutItem", "ConditionalCheckFailedException", "It has changed.")
+            raise client_error("PutItem", "ConditionalCheckFailedException", "It has changed.")
         if "owner" in row:
             self._check_evidence(self.rows[region].get(key, {}), row)
         self.rows[region][key] = row

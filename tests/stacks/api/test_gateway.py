@@ -135,7 +135,7 @@ def test_logs_outlive_the_stack_except_in_a_sandbox(sandbox, production):
 
 def test_the_regions_logging_role_is_seen_to_before_the_stage_and_is_never_removed(stack):
     setting = stack.one("Custom::SunwardApiLoggingRole")
-    function = stack.function("logging_role")
+    function = stack.function("set_logging_role")
     assert stack.all("ApiGateway::Account") == []
     assert setting.id in stack.one("ApiGateway::Stage").depends_on
     assert stack.follow(setting["RoleArn"]).on_removal == {"Retain"}

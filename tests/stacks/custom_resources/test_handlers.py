@@ -1,47 +1,59 @@
 """The custom resources' handlers, on moto, answering a stand-in for CloudFormation."""
 
 import json
+import logging
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import boto3
 import pytest
 from botocore.stub import Stubber
 from moto import mock_aws
 
-from sunward_stacks.custom_resources.handlers import logging_role, protocol, stream_arn
+from sunward_stacks.custom_resources import handlers
+from tests.support.certificates import self_signed
 from tests.support.tables import create_table
 
+STACK = "arn:aws:cloudformation:us-east-1:123456789012:stack/shop/id"
+CONTEXT = SimpleNamespace(get_remaining_time_in_millis=lambda: 240_000)
 OURS, THEIRS = (f"arn:aws:iam::123456789012:role/{name}" for name in ("ours", "theirs"))
 
 
 @pytest.fixture
-def invoke(monkeypatch):
+def invoke(monkeypatch, tmp_path, clock):
     """Sends a handler an event, and returns what it told CloudFormation."""
     monkeypatch.delenv("AWS_ENDPOINT_URL")  # moto knows requests by their real addresses
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(protocol, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(handlers, "time", clock)
+    certificate, key = self_signed(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", certificate)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, key)
     received = []
 
     class CloudFormation(BaseHTTPRequestHandler):
         def do_PUT(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            received.append(body)
-            self.send_response(403 if self.headers["Content-Type"] else 200)  # as S3 does
+            if not self.headers["Content-Type"]:  # or S3 would refuse the URL's signature
+                received.append(body)
+            self.send_response(200)
             self.end_headers()
 
-    def send(module, request_type, properties, **more):
-        event = {"StackId": "stack", "RequestId": "request", "LogicalResourceId": "Resource"}
+    def send(handler, request_type, properties, **more):
+        event = {"StackId": STACK, "RequestId": "request", "LogicalResourceId": "Resource"}
         event |= {"RequestType": request_type, "ResourceProperties": properties, **more}
         listener = threading.Thread(target=server.handle_request)
         listener.start()
-        module.handler(event | {"ResponseURL": f"http://127.0.0.1:{server.server_port}/"}, None)
+        handler(event | {"ResponseURL": f"https://127.0.0.1:{server.server_port}/"}, CONTEXT)
         listener.join()
         return received.pop()
 
+    level = logging.root.level  # which crhelper sets
     with mock_aws(), HTTPServer(("127.0.0.1", 0), CloudFormation) as server:
-        server.timeout = 10
+        server.socket, server.timeout = tls.wrap_socket(server.socket, server_side=True), 10
         yield send
+    logging.root.setLevel(level)
 
 
 def create_streaming_table():
@@ -51,31 +63,33 @@ def create_streaming_table():
 
 def test_the_streams_arn_is_reported(invoke):
     table = create_streaming_table()
-    assert invoke(stream_arn, "Create", {"TableName": "orders"}) == {
+    answer = invoke(handlers.find_stream, "Create", {"TableName": "orders"})
+    assert answer["PhysicalResourceId"]
+    assert answer == answer | {
         "Status": "SUCCESS",
         "Data": {"StreamArn": table["LatestStreamArn"]},
-        "StackId": "stack",
+        "StackId": STACK,
         "RequestId": "request",
         "LogicalResourceId": "Resource",
-        "PhysicalResourceId": "Resource",
     }
 
 
-def test_a_replica_that_appears_late_is_waited_for(invoke, monkeypatch):
-    monkeypatch.setattr(protocol, "_PATIENCE_SECONDS", 5)
-    monkeypatch.setattr(protocol.time, "sleep", lambda _: create_streaming_table())
-    assert invoke(stream_arn, "Create", {"TableName": "orders"})["Status"] == "SUCCESS"
+def test_a_replica_that_appears_late_is_waited_for(invoke, clock):
+    clock.sleep = lambda _: create_streaming_table()
+    assert invoke(handlers.find_stream, "Create", {"TableName": "orders"})["Status"] == "SUCCESS"
 
 
 def test_a_table_without_a_stream_fails_the_deploy_with_the_reason(invoke):
     create_table(boto3.client("dynamodb"), "orders", "id")
-    answer = invoke(stream_arn, "Create", {"TableName": "orders"})
+    answer = invoke(handlers.find_stream, "Create", {"TableName": "orders"})
     assert answer["Status"] == "FAILED"
     assert "orders has no stream" in answer["Reason"]
 
 
 def test_a_stack_can_be_deleted_after_its_table(invoke):
-    answer = invoke(stream_arn, "Delete", {"TableName": "gone"}, PhysicalResourceId="as-before")
+    answer = invoke(
+        handlers.find_stream, "Delete", {"TableName": "gone"}, PhysicalResourceId="as-before"
+    )
     assert (answer["Status"], answer["PhysicalResourceId"]) == ("SUCCESS", "as-before")
 
 
@@ -83,31 +97,27 @@ def test_a_stack_can_be_deleted_after_its_table(invoke):
 def gateway(invoke, monkeypatch):
     """Stubbed, as moto's API Gateway needs more packages. An unexpected call fails the handler."""
     client = boto3.client("apigateway")
-    monkeypatch.setattr(boto3, "client", lambda _: client)
+    monkeypatch.setattr(boto3, "client", lambda *_, **__: client)
     with Stubber(client) as stubber:
         yield stubber
         stubber.assert_no_pending_responses()
 
 
-def test_a_region_with_no_logging_role_gets_ours_once_iam_has_caught_up(
-    invoke, gateway, monkeypatch
-):
-    monkeypatch.setattr(protocol, "_PATIENCE_SECONDS", 5)
-    monkeypatch.setattr(protocol, "_PAUSE_SECONDS", 0)
+def test_a_region_with_no_logging_role_gets_ours_once_iam_has_caught_up(invoke, gateway):
     change = {"op": "replace", "path": "/cloudwatchRoleArn", "value": OURS}
     gateway.add_response("get_account", {})
     gateway.add_client_error("update_account", "BadRequestException")
     gateway.add_response("get_account", {})
     gateway.add_response("update_account", {}, {"patchOperations": [change]})
 
-    assert invoke(logging_role, "Create", {"RoleArn": OURS})["Status"] == "SUCCESS"
+    assert invoke(handlers.set_logging_role, "Create", {"RoleArn": OURS})["Status"] == "SUCCESS"
 
 
 @pytest.mark.parametrize("request_type", ["Create", "Update"])
 def test_someone_elses_logging_role_is_left_alone(invoke, gateway, request_type):
     gateway.add_response("get_account", {"cloudwatchRoleArn": THEIRS})
-    assert invoke(logging_role, request_type, {"RoleArn": OURS})["Status"] == "SUCCESS"
+    assert invoke(handlers.set_logging_role, request_type, {"RoleArn": OURS})["Status"] == "SUCCESS"
 
 
 def test_deleting_the_stack_does_not_touch_the_logging_role(invoke, gateway):
-    assert invoke(logging_role, "Delete", {"RoleArn": OURS})["Status"] == "SUCCESS"
+    assert invoke(handlers.set_logging_role, "Delete", {"RoleArn": OURS})["Status"] == "SUCCESS"

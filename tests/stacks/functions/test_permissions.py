@@ -53,7 +53,7 @@ def test_the_invalidator_may_read_its_own_regions_streams_and_no_table(valkey_de
 
 def test_the_stream_lookup_may_only_describe_its_own_regions_tables(valkey_deployment):
     for stack in valkey_deployment.regions.values():
-        assert stack.grants(stack.function("stream_arn"), "dynamodb") == {
+        assert stack.grants(stack.function("find_stream"), "dynamodb") == {
             stack.table_arn(name): {"DescribeTable"} for name in table_names(valkey_deployment)
         }
 
@@ -89,8 +89,8 @@ def test_no_function_may_use_a_service_that_it_does_not_need(stack):
     assert services(stack, "invalidator") == {"logs", "ec2", "dynamodb", "elasticache", "sqs"}
     assert services(stack, "admin") - {"dynamodb"} == {"logs", "ec2", "elasticache"}
     assert services(stack, "health") == {"logs", "dynamodb"}
-    assert services(stack, "stream_arn") == {"logs", "dynamodb"}
-    assert services(stack, "logging_role") == {"logs", "apigateway", "iam"}
+    assert services(stack, "find_stream") == {"logs", "dynamodb"}
+    assert services(stack, "set_logging_role") == {"logs", "apigateway", "iam"}
 
 
 def test_each_function_has_its_own_role_and_writes_only_its_own_log(stack):

@@ -111,7 +111,7 @@ def test_only_the_dax_engines_layer_holds_its_client_which_imports_from_there(
     )
 
     assert result.stdout.strip() == version("amazon-dax-client"), result.stderr
-    assert list(dependencies.installed(HOST, dependencies.DAX).rglob("*.so")) == []
+    assert list(dependencies.installed(HOST, *dependencies.BY_ENGINE["dax"]).rglob("*.so")) == []
     assert not (packages / "amazondax").exists()
 
 

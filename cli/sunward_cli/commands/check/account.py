@@ -7,10 +7,10 @@ from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import get_session
 
-from sunward.core import code_of
+from sunward.core import TableNotFound, code_of
+from sunward_cli.targets import is_missing_stack
 
 _BRIEF = ClientConfig(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 3})
-_ABSENT = {"dynamodb": "ResourceNotFoundException", "cloudformation": "ValidationError"}
 
 
 class Account:
@@ -34,9 +34,13 @@ class Account:
                 self._clients[service, region] = client
             return getattr(self._clients[service, region], method)(**params)
         except (ClientError, BotoCoreError) as error:
-            if isinstance(error, ClientError) and code_of(error) == _ABSENT[service]:
+            if is_missing_stack(error) or _is_missing_table(error):
                 return {}
             raise click.ClickException(
                 f"Cannot read {', '.join(params.values())} in {region}: {error}\n"
                 "Check your AWS credentials and network, or leave --live out."
             ) from None
+
+
+def _is_missing_table(error: Exception) -> bool:
+    return isinstance(error, ClientError) and code_of(error) == TableNotFound.code

@@ -47,7 +47,7 @@ def idle_cost(config: Config) -> list[CostLine]:
 
 def _regional(config: Config) -> Iterator[CostLine]:
     cache, regions = config.cache, config.regions
-    if cache.engine != "none":
+    if cache.engine.has_nodes:
         hourly = _NODE_HOURS.get(cache.chosen_node_type)
         nodes = len(regions) * cache.chosen_nodes * cache.node_groups
         yield CostLine(f"Cache nodes, {cache.chosen_node_type}", nodes, hourly and hourly * _HOURS)
@@ -74,16 +74,16 @@ def _capacity(config: Config) -> Iterator[CostLine]:
 
 def _front_door(config: Config) -> Iterator[CostLine]:
     routing, regions = config.routing, len(config.regions)
-    lanes = 2 if config.has_moving_primary else 1
+    names = len(config.dns_names)
     if routing.front_door == "route53":
         controls = routing.route53.recovery_controller
         yield CostLine(
-            "Health checks, and their requests", (lanes - controls) * regions, _HTTPS_CHECK
+            "Health checks, and their requests", (names - controls) * regions, _HTTPS_CHECK
         )
         yield CostLine("Routing controls' health checks", controls * regions, _PLAIN_CHECK)
         yield CostLine("Recovery cluster", int(controls), _RECOVERY_CLUSTER)
     elif routing.front_door == "global-accelerator":
         zones = sum(map(config.network.zone_count, config.regions))
-        yield CostLine("Accelerators", lanes, _ACCELERATOR)
-        yield CostLine("Load balancers", lanes * regions, _BALANCER)
+        yield CostLine("Accelerators", names, _ACCELERATOR)
+        yield CostLine("Load balancers", names * regions, _BALANCER)
         yield CostLine("Interface endpoints, by zone", zones, _ENDPOINT_ZONE)

@@ -7,6 +7,7 @@ from typing import Any
 from sunward.config import Config
 from sunward.config.checks import Advice
 from sunward.ownership import Scopes, ScopeState
+from sunward.protocol import Route
 from sunward_cli.targets import NotDeployed, Target, ask
 from sunward_cli.views import Views, newest_states
 
@@ -17,7 +18,7 @@ def layout_conflicts(config: Config, target: Target) -> Iterator[Advice]:
     views, layouts = Views(target, _ANSWER_SECONDS), {}
     for region in target.regions:
         with suppress(NotDeployed):
-            layouts[region] = ask(views.gateway(region), "GET", "/admin/control/layout")
+            layouts[region] = ask(views.api(region), Route.LAYOUT)
     states = {s: state for s, state in newest_states(map(views.of, layouts)).items() if state}
     yield from _lost_owners(config, states)
     for layout in layouts.values():

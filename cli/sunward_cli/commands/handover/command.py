@@ -1,16 +1,26 @@
+"""The command, and a forced handover, which asks nothing of any region but the new owner."""
+
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from sunward_cli.commands.handover import forced
-from sunward_cli.commands.handover.planned import Planned
-from sunward_cli.commands.handover.selection import Selection
+from sunward.protocol import Route
+from sunward_cli.commands.handover.planned import Planned, move_routing_controls
+from sunward_cli.commands.handover.selection import Selection, listed
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import find_target, known_region
 from sunward_cli.views import Views
 
 _ANSWER_SECONDS = 20
 """Before it begins, an owner asks CloudWatch and probes its successor."""
+
+_RISKS = """\
+Forcing does not wait for the old owner, or for replication:
+  - Writes that have not reached {to} will be missing there. When they arrive,
+    each is lost if {to} has written the same item since.
+  - If the old owner is alive but cut off, it goes on taking writes until it
+    hears of this. Conditions and counters are not safe meanwhile."""
 
 
 @click.command(cls=LocalOptionCommand)
@@ -45,14 +55,35 @@ def handover(
     target = find_target(config_path, local)
     to = known_region(target.regions, region)
     selection = Selection(scopes, None if source is None else known_region(target.regions, source))
-    views = Views(target, _ANSWER_SECONDS)
+    views, clock = Views(target, _ANSWER_SECONDS), target.clock
 
     def say(line: str) -> None:
         click.echo(f"{target.kind}: {line}")
 
     if force:
-        forced.force(views, to, selection, say, confirmed=yes)
+        _force(views, to, selection, say, confirmed=yes)
     elif cancel:
-        Planned(views, to, selection, say).cancel()
+        Planned(views, to, selection, say, clock).cancel()
     else:
-        Planned(views, to, selection, say).run()
+        Planned(views, to, selection, say, clock).run()
+
+
+def _force(
+    views: Views, to: str, selection: Selection, say: Callable[[str], None], confirmed: bool
+) -> None:
+    view = views.of(to)
+    if not (scopes := selection.among(view.states)):
+        say(f"{selection.source} owns nothing, as far as {to} knows. Nothing changed.")
+        return
+    for scope in scopes:
+        state = view.states[scope]
+        say(f"{to} will take {scope} from {state.owner if state else 'no owner'} by force.")
+    click.echo(_RISKS.format(to=to))
+    if not confirmed:
+        click.confirm("Force it? (--yes skips this question)", abort=True)
+    views.change(to, Route.FORCE, scopes=scopes)
+    say(f"{to} owns {listed(scopes)}. Other regions follow when replication reaches them.")
+    if view.has_schedule:
+        say(f"The schedule is paused until a planned handover, even one to {to} itself.")
+    if view.has_routing_controls:
+        move_routing_controls(views, to, say)

@@ -1,7 +1,6 @@
 """Beginning, following and cancelling a planned handover, which its owner carries out."""
 
 import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,11 +8,11 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress
 
-from sunward.core import concurrently
-from sunward.ownership import DRAIN_SECONDS, ScopeState
-from sunward_cli.commands.handover.routing_controls import steer
+from sunward.core import Clock, concurrently
+from sunward.ownership import DRAIN_SECONDS, LAG_MULTIPLE, ScopeState
+from sunward.protocol import Code, Route
 from sunward_cli.commands.handover.selection import Selection, by_owner, listed
-from sunward_cli.targets import Refused
+from sunward_cli.targets import RequestFailed
 from sunward_cli.views import RegionView, Views, newest_states
 
 POLL_SECONDS = 0.5
@@ -31,12 +30,13 @@ _OR_FORCE = "If it is lost, --force moves ownership without it, and may lose its
 
 class Planned:
     def __init__(
-        self, views: Views, to: str, selection: Selection, say: Callable[[str], None]
+        self, views: Views, to: str, selection: Selection, say: Callable[[str], None], clock: Clock
     ) -> None:
         self._views = views
         self._to = to
         self._selection = selection
         self._say = say
+        self._clock = clock
         self._seen: dict[str, RegionView] = {}
         self._failures: dict[str, str] = {}
         self._not_moved: dict[str, str] = {}
@@ -60,7 +60,7 @@ class Planned:
             causes = "\n".join(dict.fromkeys(self._not_moved.values()))
             raise click.ClickException(f"{listed(self._not_moved)} did not move. {causes}")
         if any(view.has_routing_controls for view in self._seen.values()):
-            steer(self._views, self._to, self._say)
+            move_routing_controls(self._views, self._to, self._say)
 
     def cancel(self) -> None:
         states = self._survey()
@@ -71,9 +71,9 @@ class Planned:
         for owner, owned in by_owner(moving).items():
             self._require(owner)
             try:
-                self._views.change(owner, "cancel", scopes=owned)
-            except Refused as error:
-                if error.code != "wrong_owner":
+                self._views.change(owner, Route.CANCEL, scopes=owned)
+            except RequestFailed as error:
+                if error.code != Code.WRONG_OWNER:
                     raise
                 message = f"It is too late to cancel: {owner} has let go. See `sunward status`."
                 raise click.ClickException(message) from None
@@ -94,15 +94,15 @@ class Planned:
         self, scopes: list[str], states: dict[str, ScopeState | None]
     ) -> dict[str, ScopeState]:
         """After a 421, the refusing region's view names the owner, or it has yet to hear."""
-        deadline = time.monotonic() + NEWS_SECONDS
+        deadline = self._clock.monotonic() + NEWS_SECONDS
         while True:
             self._not_moved.clear()
             try:
                 return self._begin_at_owners({s: self._movable(s, states[s]) for s in scopes})
-            except Refused as error:
-                if error.code != "wrong_owner" or time.monotonic() > deadline:
+            except RequestFailed as error:
+                if error.code != Code.WRONG_OWNER or self._clock.monotonic() > deadline:
                     raise
-            time.sleep(POLL_SECONDS)
+            self._clock.sleep(POLL_SECONDS)
             states = self._survey()
 
     def _movable(self, scope: str, state: ScopeState | None) -> ScopeState:
@@ -127,9 +127,9 @@ class Planned:
         def begin(owner: str) -> None:
             scopes = owned[owner]
             try:
-                view = self._views.change(owner, "begin", scopes=scopes, to=self._to)
-            except Refused as error:
-                if error.code != "conflict":
+                view = self._views.change(owner, Route.BEGIN, scopes=scopes, to=self._to)
+            except RequestFailed as error:
+                if error.code != Code.CONFLICT:
                     raise
                 self._not_moved |= dict.fromkeys(scopes, error.message)
                 return
@@ -158,9 +158,7 @@ class Planned:
             self._say(_GOES_ON)
 
     def _reason(self, owner: str, replication_wait: float) -> str:
-        from sunward_lambdas.control import LAG_MULTIPLE  # slow to import
-
-        with suppress(Refused):
+        with suppress(RequestFailed):
             lag = self._views.of(owner).replication_lag.get(self._to)
             # The lag may have changed since the owner chose the wait.
             if lag and math.isclose(lag * LAG_MULTIPLE, replication_wait, abs_tol=0.01):
@@ -178,7 +176,7 @@ class Planned:
                 if state.successor
             }
             while draining := {s: state for s, state in states.items() if state.owner != self._to}:
-                time.sleep(POLL_SECONDS)
+                self._clock.sleep(POLL_SECONDS)
                 for owner, scopes in by_owner(draining).items():
                     view = self._advance(owner)
                     for scope in scopes:
@@ -194,28 +192,28 @@ class Planned:
         return states
 
     def _advance(self, owner: str) -> RegionView:
-        deadline = time.monotonic() + _SILENT_SECONDS
+        deadline = self._clock.monotonic() + _SILENT_SECONDS
         while True:
             try:
-                return self._views.change(owner, "advance")
-            except Refused as error:
-                if time.monotonic() > deadline:
+                return self._views.change(owner, Route.ADVANCE)
+            except RequestFailed as error:
+                if self._clock.monotonic() > deadline:
                     raise click.ClickException(
                         f"{error.message}\nThe handover goes on if {owner} is running, and when "
                         f"it comes back otherwise. {_OR_FORCE}"
                     ) from None
-            time.sleep(POLL_SECONDS)
+            self._clock.sleep(POLL_SECONDS)
 
     def _on_course(self, state: ScopeState) -> bool:
         return self._to in (state.owner, state.successor)
 
     def _await_news(self, settled: dict[str, ScopeState]) -> None:
         """The new owner starts only when its own copy of the control table says so."""
-        deadline, cause = time.monotonic() + NEWS_SECONDS, ""
-        while time.monotonic() < deadline:
+        deadline, cause = self._clock.monotonic() + NEWS_SECONDS, ""
+        while self._clock.monotonic() < deadline:
             try:
                 seen = self._views.of(self._to).states
-            except Refused as error:
+            except RequestFailed as error:
                 cause = error.message
             else:
                 heard = {s: c for s in settled if (c := seen[s]) and c.epoch >= settled[s].epoch}
@@ -225,7 +223,7 @@ class Planned:
                 if heard.keys() == settled.keys():
                     return
                 cause = "Replication has not delivered the news."
-            time.sleep(POLL_SECONDS)
+            self._clock.sleep(POLL_SECONDS)
         raise click.ClickException(
             f"The old owner has let go, but after {NEWS_SECONDS} s {self._to} has not taken over. "
             f"{cause}\nNo region takes these writes until it does. Wait and watch "
@@ -237,3 +235,15 @@ def _why_stopped(state: ScopeState | None) -> str:
     if state and state.abandoned:
         return f"{state.abandoned} {state.owner} abandoned the handover, and takes writes again."
     return _OVERRULED
+
+
+def move_routing_controls(views: Views, owner: str, say: Callable[[str], None]) -> None:
+    try:
+        views.change(owner, Route.TAKE_CONTROLS)
+    except RequestFailed as error:
+        raise click.ClickException(
+            f"The handover is done, but the routing controls did not follow. {error.message}\n"
+            "The write name may still lead to the old owner, which forwards if it is up. "
+            f"Run `sunward handover {owner}` again."
+        ) from None
+    say(f"The routing control of {owner} is on, and the others are off.")

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 import orjson
 
 from sunward.config import Config
-from sunward.core import MALFORMED, READS, UNPROCESSED, WRITES, Item, Params, canonical_number, wire
+from sunward.core import (
+    MALFORMED,
+    READS,
+    UNPROCESSED,
+    WRITES,
+    Clock,
+    Item,
+    Params,
+    canonical_number,
+    wire,
+)
 from sunward_cli.local.dynamodb import management
 from sunward_cli.local.dynamodb.capacity import billing
 from sunward_cli.local.dynamodb.capacity.admission import Admission, Throttled
@@ -52,6 +62,7 @@ class Database:
         region: str,
         on_record: Callable[[Record], None],
         on_local_write: Callable[[list[Version]], None],
+        clock: Clock,
     ) -> None:
         self._config = config
         self._emulator = emulator
@@ -59,10 +70,11 @@ class Database:
         self._on_record = on_record
         self._on_local_write = on_local_write
         self._lock = threading.Lock()
-        self._streamed = set(map(config.physical_name, config.tables))
-        self._replicated = {*self._streamed, config.control_table_name}
+        self._configured = set(map(config.physical_name, config.tables))
+        self._followed = set(map(config.physical_name, config.followed_tables(region)))
+        self._replicated = {*self._configured, config.control_table_name}
         self._latest: dict[tuple[str, ...], int] = {}
-        self.buckets = Buckets(config)
+        self.buckets = Buckets(config, clock)
         self._tables = Tables(config)
         preview = Preview(emulator, region, self._was_written)
         self._admission = Admission(region, self._tables, self.buckets, preview)
@@ -117,7 +129,7 @@ class Database:
             self._latest[version.address] = version.order
             records = self._emulator.copy(self._region, version.table, version.key, version.item)
             self._stream(records)
-            if version.table not in self._streamed:
+            if version.table not in self._configured:
                 return
             for record in records:
                 # It uses capacity, but it is never refused, so its debt would have no bound.
@@ -161,7 +173,7 @@ class Database:
         versions = []
         for record in records:
             table, images = _table_of(record), record["dynamodb"]
-            if table in self._streamed:
+            if table in self._followed:
                 self._on_record(record)
             if table in self._replicated:
                 order = next(_write_order)

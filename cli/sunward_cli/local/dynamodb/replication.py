@@ -1,15 +1,16 @@
 """Carrying writes between regions, late."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import permutations
 
+from sunward.core import Clock
 from sunward_cli.local.dynamodb.database import Version
 
 
 class Replication:
-    def __init__(self, regions: list[str], lag: float) -> None:
+    def __init__(self, regions: list[str], lag: float, clock: Clock) -> None:
+        self._clock = clock
         self.lag = lag
         self.lags: dict[str, float] = {}
         """By receiving region, in place of `lag`."""
@@ -27,26 +28,26 @@ class Replication:
         self.on_write(versions)
         for (origin, _), queue in self._links.items():
             if origin == source:
-                queue.extend((time.monotonic(), version) for version in versions)
+                queue.extend((self._clock.monotonic(), version) for version in versions)
 
     def arrivals(self, target: str) -> Iterator[Version]:
         lag = self.lags.get(target, self.lag)
         for link, queue in self._links.items():
             while link[1] == target and queue and not self._holds(link):
-                if queue[0][0] + lag > time.monotonic():
+                if queue[0][0] + lag > self._clock.monotonic():
                     break
                 yield queue[0][1]
                 queue.popleft()
 
     def hold(self, region: str, cause: str) -> None:
         """Nothing leaves or reaches the region until every cause is released."""
-        self._held_since.setdefault((region, cause), time.monotonic())
+        self._held_since.setdefault((region, cause), self._clock.monotonic())
 
     def release(self, region: str, cause: str) -> None:
         del self._held_since[region, cause]
 
     def latency(self, source: str, target: str) -> float:
-        held_for = [time.monotonic() - since for since in self._holds((source, target))]
+        held_for = [self._clock.monotonic() - since for since in self._holds((source, target))]
         return max([self.lags.get(target, self.lag), *held_for])
 
     def _holds(self, link: tuple[str, str]) -> list[float]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import orjson
 
+from sunward.protocol import Code, Route
+
 # Names that no site can point at this machine. Any port will do, since a tunnel may change it.
 _LOCAL = re.compile(r"(?:127\.0\.0\.1|\[::1\]|localhost|host\.docker\.internal)(:[0-9]+)?")
 
@@ -33,6 +35,10 @@ class HttpResponse(NamedTuple):
     body: bytes
 
 
+def request_for(route: Route) -> HttpRequest:
+    return HttpRequest(route.method, route.path, {}, b"")
+
+
 def problem(status: int, code: str, detail: str, hint: str, **headers: str) -> HttpResponse:
     body = orjson.dumps({"status": status, "code": code, "detail": detail, "hint": hint})
     return HttpResponse(status, {"Content-Type": "application/problem+json", **headers}, body)
@@ -46,7 +52,7 @@ def refuse_method(request: HttpRequest, *methods: str) -> HttpResponse | None:
     if request.method == "OPTIONS":
         return HttpResponse(204, {"Allow": allowed}, b"")
     detail = f"This path does not take {request.method}."
-    return problem(405, "method_not_allowed", detail, f"Use {allowed}.", Allow=allowed)
+    return problem(405, Code.METHOD_NOT_ALLOWED, detail, f"Use {allowed}.", Allow=allowed)
 
 
 def refuse_foreign(request: HttpRequest) -> HttpResponse | None:
@@ -54,7 +60,7 @@ def refuse_foreign(request: HttpRequest) -> HttpResponse | None:
     host = _LOCAL.fullmatch(request.header("Host").lower() or "localhost")  # HTTP/1.0 needs none
     if not host:  # a page whose own name now resolves to loopback sends no foreign Origin
         detail = "The Host header does not name this machine."
-        return problem(403, "forbidden", detail, "Use 127.0.0.1 or localhost.")
+        return problem(403, Code.FORBIDDEN, detail, "Use 127.0.0.1 or localhost.")
     if origin := request.header("Origin").lower():
         scheme, _, authority = origin.partition("://")
         page = _LOCAL.fullmatch(authority)
@@ -69,7 +75,7 @@ def refuse_foreign(request: HttpRequest) -> HttpResponse | None:
 def _from_another_site(header: str) -> HttpResponse:
     return problem(
         403,
-        "forbidden",
+        Code.FORBIDDEN,
         f"The {header} header says that a page of another origin sent this request.",
         "Call the local run from your server, or paste its URL into the address bar.",
     )

@@ -17,6 +17,7 @@ from aiohttp import HttpVersion11, http_parser, web, web_protocol
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 from multidict import CIMultiDict
 
+from sunward.protocol import Code, GatewayCode
 from sunward_cli.local.children import LOOPBACK
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_foreign
 from sunward_cli.local.threads import in_a_thread
@@ -30,7 +31,7 @@ App = Callable[[HttpRequest], HttpResponse]
 _ABSOLUTE_FORM = re.compile(r"https?://([^/?]*)/?(.*)", re.IGNORECASE)
 _REQUEST_LINE = re.compile(rb"[A-Za-z]+ ")
 _BODY_TOO_LARGE = problem(
-    413, "request_too_large", "The body is over 16 MB.", "Keep a request under 4 MB."
+    413, Code.REQUEST_TOO_LARGE, "The body is over 16 MB.", "Keep a request under 4 MB."
 )
 
 # aiohttp's C parser refuses a URL that is not ASCII, and curl sends a query as it was typed.
@@ -124,19 +125,19 @@ class _Connection(web.RequestHandler):
             raise exc
         if isinstance(exc, LineTooLong) and _REQUEST_LINE.match(exc.args[0]):
             hint = "Send long keys to /dynamodb."
-            answer = problem(414, "request_too_large", "The URL is over 64 KB.", hint)
+            answer = problem(414, Code.REQUEST_TOO_LARGE, "The URL is over 64 KB.", hint)
         elif isinstance(exc, LineTooLong):
             hint = "Shorten it. In a browser, clear the cookies of localhost."
-            answer = problem(431, "request_too_large", "A header is over 64 KB.", hint)
+            answer = problem(431, Code.REQUEST_TOO_LARGE, "A header is over 64 KB.", hint)
         elif isinstance(exc, HttpProcessingError | web.RequestPayloadError):
             request.content.feed_eof()  # or aiohttp tries to read the rest of a broken body
             detail = f"This is not valid HTTP: {message or 'the body is malformed'}"
             hint = "Percent-encode the URL, and check the headers and any chunk sizes."
-            answer = problem(400, "gateway_refused", detail, hint)
+            answer = problem(400, GatewayCode.GATEWAY_REFUSED, detail, hint)
         else:
             traceback.print_exception(exc)
             hint = "See the output of `sunward dev`. A write may have been applied."
-            answer = problem(500, "gateway_error", "The local run failed.", hint)
+            answer = problem(500, GatewayCode.GATEWAY_ERROR, "The local run failed.", hint)
         return _last_response(answer)
 
 
@@ -146,7 +147,7 @@ async def _handle(app: App, incoming: web.BaseRequest) -> web.Response:
         return _last_response(refusal)
     if request.method == "CONNECT":  # its body would never end
         hint = "Send the request straight to this port, with http://."
-        return _last_response(problem(501, "not_supported", "This is not a proxy.", hint))
+        return _last_response(problem(501, Code.NOT_SUPPORTED, "This is not a proxy.", hint))
     if request.target == "*":  # OPTIONS, as a proxy's health check sends it
         return web.Response(status=204)
     if (incoming.content_length or 0) > MAX_BODY_BYTES:

@@ -1,7 +1,6 @@
 """A client that holds one key's credentials, and gets new ones when its home moves."""
 
 import threading
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,13 +11,14 @@ from botocore.session import Session
 
 from sunward.clients.connect.endpoints import checked_url
 from sunward.core import (
-    REGION_UNAVAILABLE,
-    WRONG_OWNER,
+    Clock,
+    ExpiredToken,
+    RegionUnavailable,
     Reply,
     Request,
     Stopwatch,
+    WrongOwner,
     after_fork,
-    code_of,
     may_have_applied,
 )
 from sunward.stages.transports.remote import RemoteTransport
@@ -31,7 +31,7 @@ _FIELDS = (
     "session_token",
     "expires_in",
 )
-_CURED_BY_RENEWING = (WRONG_OWNER, REGION_UNAVAILABLE, "ExpiredTokenException")
+_CURED_BY_RENEWING = (WrongOwner, RegionUnavailable, ExpiredToken)
 _PART_OF_LIFETIME = 0.8
 
 _SHARING_SECONDS = 2
@@ -41,15 +41,18 @@ _SHARING_SECONDS = 2
 class _Grant(NamedTuple):
     """One answer of `sign_in`."""
 
-    door: RemoteTransport
+    transport: RemoteTransport
     lifetime: float
     age: Stopwatch
 
 
 class SignedIn:
-    def __init__(self, sign_in: Callable[[], Mapping[str, Any]], model: ServiceModel) -> None:
+    def __init__(
+        self, sign_in: Callable[[], Mapping[str, Any]], model: ServiceModel, clock: Clock
+    ) -> None:
         self._sign_in = sign_in
         self._model = model
+        self._clock = clock
         self._grant: _Grant | None = None
         self._forget_renewal()
         after_fork(self._forget_renewal)
@@ -58,19 +61,20 @@ class SignedIn:
         deadline = request.deadline
         grant = self._current(deadline)
         try:
-            return grant.door.send(replace(request, forward=False))
+            return grant.transport.send(replace(request, forward=False))
         except ClientError as error:
-            curable, too_late = code_of(error) in _CURED_BY_RENEWING, time.monotonic() >= deadline
+            curable = isinstance(error, _CURED_BY_RENEWING)
+            too_late = self._clock.monotonic() >= deadline
             if may_have_applied(error) or (curable and too_late):
                 self._grant = None
             if too_late or not curable:
                 raise
         # If the news has not reached the backend either, the old home forwards.
-        return self._current(deadline, spent=grant).door.send(request)
+        return self._current(deadline, spent=grant).transport.send(request)
 
     def close(self) -> None:
         if grant := self._grant:
-            grant.door.gateway.close()
+            grant.transport.api.close()
 
     def _forget_renewal(self) -> None:
         self._renewal: threading.Event | None = None
@@ -82,7 +86,7 @@ class SignedIn:
             return grant
         if renewal := self._renewal:
             if not self._usable(spent):
-                renewal.wait(min(_SHARING_SECONDS, (deadline - time.monotonic()) / 2))
+                renewal.wait(min(_SHARING_SECONDS, (deadline - self._clock.monotonic()) / 2))
             if grant := self._usable(spent):
                 return grant
         self._renewal = renewal = threading.Event()
@@ -101,11 +105,13 @@ class SignedIn:
         return grant if grant.age.seconds < grant.lifetime * part_of_lifetime else None
 
     def _renew(self) -> _Grant:
-        age, answer = Stopwatch(), self._sign_in()
+        age, answer = Stopwatch(self._clock), self._sign_in()
         if not isinstance(answer, Mapping) or not answer.keys() >= set(_FIELDS):
             raise TypeError(f"sign_in must return POST /sign-in's JSON, with {', '.join(_FIELDS)}")
         endpoint, region, *credentials, lifetime = (answer[name] for name in _FIELDS)
         session = Session()
         session.set_credentials(*credentials)
-        door = RemoteTransport.at(checked_url(endpoint), region, session, self._model)
-        return _Grant(door, float(lifetime), age)
+        transport = RemoteTransport(
+            checked_url(endpoint), region, session, self._model, self._clock
+        )
+        return _Grant(transport, float(lifetime), age)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sunward.config.schema import MAX_SHARDS, Config, IndexConfig, TableConfig
+from sunward.core import Engine
 
 _DAX_ZONES = 3
 _PARTITION_WRITES = 1000
@@ -23,7 +24,7 @@ class Advice(NamedTuple):
 
 def advice(config: Config) -> Iterator[Advice]:
     yield from _regions(config)
-    if config.cache.engine == "dax":
+    if config.cache.engine is Engine.DAX:
         yield from _dax(config)
     for name, table in config.tables.items():
         yield from _stamping(config, name)
@@ -32,10 +33,6 @@ def advice(config: Config) -> Iterator[Advice]:
             yield from _write_capacity(f"{where}.capacity", table, index)
             yield from _shards_needed(where, settings)
             yield from _unfinished_growth(f"{where}.write_shards", settings)
-
-
-def _has_rival_writers(config: Config) -> bool:
-    return config.routing.write_mode == "any-region" and len(config.regions) > 1
 
 
 def _regions(config: Config) -> Iterator[Advice]:
@@ -47,7 +44,7 @@ def _regions(config: Config) -> Iterator[Advice]:
             "If that changes, the next deploy tries to make the tables again.",
             f'Set data_region = "{config.tables_region}", and never change it.',
         )
-    if _has_rival_writers(config):
+    if config.has_rival_writers:
         yield Advice(
             "any-region",
             "routing.write_mode",
@@ -93,7 +90,7 @@ def _stamping(config: Config, name: str) -> Iterator[Advice]:
             "the table's sharded indexes.",
             f"Write only through Sunward, or run `sunward backfill {name}` after such writes.",
         )
-    elif _has_rival_writers(config):
+    elif config.has_rival_writers:
         yield Advice(
             "stamp-may-overwrite",
             where,

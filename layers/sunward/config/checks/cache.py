@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from botocore.session import Session
 
-from sunward.config.schema import SMALLEST_NODE_TYPES, Config, Section, if_valid
+from sunward.config.schema import Config, Section, if_valid
+from sunward.core import Engine
 
 MOST_VALKEY_NODES_IN_A_GROUP = 6
 MOST_VALKEY_NODES = 90
@@ -23,9 +24,9 @@ _FIXED_IN_DAX = {
 
 def cache_conflicts(config: Config) -> Iterator[str]:
     by_engine = {
-        "none": (_without_a_cache, _zones_without_a_vpc),
-        "valkey": (_node_type, _replica_reads, _valkey_nodes),
-        "dax": (_node_type, _replica_reads, _dax, _dax_regions, _dax_tables),
+        Engine.NONE: (_without_a_cache, _zones_without_a_vpc),
+        Engine.VALKEY: (_node_type, _replica_reads, _valkey_nodes),
+        Engine.DAX: (_node_type, _replica_reads, _dax, _dax_regions, _dax_tables),
     }
     for rules in by_engine[config.cache.engine]:
         with if_valid:
@@ -60,7 +61,7 @@ def _zones_without_a_vpc(config: Config) -> Iterator[str]:
 
 
 def _node_type(config: Config) -> Iterator[str]:
-    cache, example = config.cache, SMALLEST_NODE_TYPES[config.cache.engine]
+    cache, example = config.cache, config.cache.engine.smallest_node_type
     if cache.chosen_node_type.partition(".")[0] != example.partition(".")[0]:
         yield (
             f'cache.node_type = "{cache.node_type}" is not for engine = "{cache.engine}": '
@@ -137,7 +138,7 @@ def _dax_tables(config: Config) -> Iterator[str]:
 
 
 def _regions_without_dax() -> set[str]:
-    """From botocore's own data. A region too new to be in it gets the benefit of the doubt."""
+    """From botocore's own data. A region too new to be in it is assumed to have DAX."""
     session = Session()
     lacking: set[str] = set()
     for partition in session.get_available_partitions():

@@ -1,13 +1,14 @@
 """Rules for `[routing]` that span several keys."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sunward.config.schema import Config, if_valid
+from sunward.core import WriteMode
 
-_NEEDED_MODES = {
-    "homes": ("your-region",),
-    "schedule": ("one-region",),
-    "replication_wait": ("one-region", "your-region"),
+_ONLY_IF: dict[str, Callable[[WriteMode], bool]] = {
+    "homes": lambda mode: mode.has_homes,
+    "schedule": lambda mode: mode.has_primary,
+    "replication_wait": lambda mode: mode.has_owners,
 }
 
 
@@ -29,16 +30,16 @@ def unlisted(config: Config, key: str, region: str) -> Iterator[str]:
 
 def _write_mode(config: Config) -> Iterator[str]:
     routing = config.routing
-    for key, modes in _NEEDED_MODES.items():
-        if key in routing.model_fields_set and routing.write_mode not in modes:
+    for key, question in _ONLY_IF.items():
+        if key in routing.model_fields_set and not question(routing.write_mode):
             yield (
                 f'routing.{key} means nothing with write_mode = "{routing.write_mode}": '
-                f'remove it, or use "{modes[0]}"'
+                f'remove it, or use "{next(filter(question, WriteMode))}"'
             )
-    if routing.write_mode == "your-region" and not routing.homes:
+    if routing.write_mode.has_homes and not routing.homes:
         yield (
-            'routing.write_mode = "your-region" needs homes: add a [routing.homes.NAME] with a '
-            "region and prefixes"
+            f'routing.write_mode = "{routing.write_mode}" needs homes: add a [routing.homes.NAME] '
+            "with a region and prefixes"
         )
 
 
@@ -55,7 +56,7 @@ def _homes(config: Config) -> Iterator[str]:
 
 
 def _home_keys(config: Config) -> Iterator[str]:
-    if config.routing.write_mode != "your-region":
+    if not config.routing.write_mode.has_homes:
         return
     for name, table in config.tables.items():
         with if_valid:
@@ -119,7 +120,7 @@ def _route53(config: Config) -> Iterator[str]:
                 f"secondary: {f'use {instead}' if config.regions[1:] else 'add one, or remove it'}"
             )
     if route53.recovery_controller and (
-        config.routing.write_mode != "one-region" or len(config.regions) == 1
+        not config.routing.write_mode.has_primary or len(config.regions) == 1
     ):
         yield (
             f"{where}.recovery_controller turns on one region at a time: remove it, or have "

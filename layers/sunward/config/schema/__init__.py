@@ -1,6 +1,5 @@
 """The sections of `sunward.toml`, and what follows from them. Only `Config` is public."""
 
-from sunward.config.schema.cache import SMALLEST_NODE_TYPES, CacheConfig
 from sunward.config.schema.export import settings_json
 from sunward.config.schema.fields import (
     KEY_TYPES,
@@ -9,9 +8,10 @@ from sunward.config.schema.fields import (
     closest,
     holds_mapping,
     if_valid,
+    keys_of,
     section_in,
 )
-from sunward.config.schema.front_door import CONTINENT_CODES, DomainConfig
+from sunward.config.schema.front_door import CONTINENT_CODES, OWNER_NAME, DnsName, DomainConfig
 from sunward.config.schema.root import (
     API_URL_OUTPUT,
     DEFAULT_ZONES,

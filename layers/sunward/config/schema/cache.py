@@ -1,17 +1,15 @@
 """The `[cache]` section, and each table's."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, Strict
 
-from sunward.config.schema.fields import Folded, Section, Ttl, matching
-
-SMALLEST_NODE_TYPES = {"valkey": "cache.t4g.micro", "dax": "dax.t3.small"}
-DEFAULT_NODES = {"valkey": 2, "dax": 3}
+from sunward.config.schema.fields import Folded, Section, matching
+from sunward.core import CacheOptions, Engine, TableCache
 
 
-class CacheConfig(Section):
-    engine: Annotated[Literal["valkey", "dax", "none"], Folded] = "valkey"
+class CacheConfig(Section, CacheOptions):  # type: ignore[misc]  # both are frozen
+    engine: Annotated[Engine, Strict(False), Folded] = Engine.VALKEY
     node_type: (
         Annotated[
             str,
@@ -27,24 +25,19 @@ class CacheConfig(Section):
     """In each node group: a primary, and the rest as read replicas."""
     node_groups: Annotated[int, Field(ge=1)] = 1
     """More than one is cluster mode."""
-    item_ttl: Ttl = 300
-    query_ttl: Ttl = 300
-    settle: Annotated[float, Field(ge=0, le=60)] = 2
-    timeout: Annotated[float, Field(ge=0.01, le=5)] = 0.5
-    read_from_replicas: bool = False
-    required_for_writes: bool = False
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.node_groups > 1
 
     @property
     def chosen_node_type(self) -> str:
-        return self.node_type or SMALLEST_NODE_TYPES[self.engine]
+        return self.node_type or self.engine.smallest_node_type
 
     @property
     def chosen_nodes(self) -> int:
-        return self.nodes or DEFAULT_NODES[self.engine]
+        return self.nodes or self.engine.default_nodes
 
 
-class TableCacheConfig(Section):
-    enabled: bool = True
-    item_ttl: Ttl | None = None
-    query_ttl: Ttl | None = None
-    keep_pages: bool = False
+class TableCacheConfig(Section, TableCache):  # type: ignore[misc]  # both are frozen
+    pass

@@ -6,6 +6,14 @@ import orjson
 
 from sunward.config.schema.root import Config
 from sunward.config.schema.tables import IndexConfig, KeyedConfig, TableConfig
+from sunward.core import (
+    CacheOptions,
+    RoutingOptions,
+    TableCache,
+    TableOptions,
+    caching_of,
+    values_of,
+)
 
 
 def settings_json(config: Config) -> bytes:
@@ -15,39 +23,28 @@ def settings_json(config: Config) -> bytes:
             "regions": config.regions,
             "data_region": config.tables_region,
             "routing": {
-                **config.routing.model_dump(include={"write_mode", "replication_wait", "schedule"}),
+                **values_of(RoutingOptions, config.routing),
+                **config.routing.model_dump(include={"write_mode", "schedule"}),
                 "enforced": config.checks_ownership,
+                "has_moving_primary": config.has_moving_primary,
                 "homes": config.scopes_by_prefix,
                 "first_owners": config.first_owners,
                 "control_table": config.control_table_name,
             },
-            "cache": {
-                "cluster": config.cache.node_groups > 1,
-                **config.cache.model_dump(
-                    include={
-                        "engine",
-                        "settle",
-                        "timeout",
-                        "read_from_replicas",
-                        "required_for_writes",
-                    }
-                ),
-            },
+            "cache": values_of(CacheOptions, config.cache) | {"cluster": config.cache.is_cluster},
             "tables": {name: _table(config, name, table) for name, table in config.tables.items()},
         }
     )
 
 
 def _table(config: Config, name: str, table: TableConfig) -> dict[str, Any]:
+    stamping = {"stamp_from_stream": config.stamps_from_stream(name)}
     return {
         "name": config.physical_name(name),
         **_key(table),
         "indexes": {index: _index(settings) for index, settings in table.indexes.items()},
-        "stamps_from_stream": config.stamps_from_stream(name),
-        "caching": {
-            **config.cache.model_dump(include={"item_ttl", "query_ttl"}),
-            **table.cache.model_dump(exclude_none=True),
-        },
+        "options": values_of(TableOptions, table) | stamping,
+        "caching": values_of(TableCache, caching_of(config.cache, table.cache)),
     }
 
 

@@ -18,7 +18,7 @@ class InvalidValue(Exception):
 
 
 if_valid = suppress(InvalidValue)
-"""Goes round each rule, so that one that cannot be judged yet does not stop the next."""
+"""Wraps each rule, so that one that needs an invalid value is skipped, and the next runs."""
 
 
 class Section(BaseModel):
@@ -26,10 +26,16 @@ class Section(BaseModel):
 
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
 
-        def __getattr__(self, name):
-            if name in type(self).model_fields:
+        def __getattribute__(self, name):
+            if name in type(self).model_fields and name not in super().__getattribute__("__dict__"):
                 raise InvalidValue(name)
-            return super().__getattr__(name)
+            return super().__getattribute__(name)
+
+
+def keys_of(kind: type[Section]) -> list[str]:
+    """In the order of the docs: the options that it shares with the functions come last."""
+    shared = getattr(kind, "__dataclass_fields__", ())
+    return sorted(kind.model_fields, key=lambda key: key in shared)
 
 
 def section_in(kind: type[Section], key: str) -> type[Section] | None:
@@ -108,5 +114,4 @@ Zone = Annotated[
     Folded,
     matching(r"[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}[a-z]", 'give a zone name, such as "us-east-1a"'),
 ]
-Ttl = Annotated[float, Field(ge=0, le=365 * 24 * 3600)]
 Units = Annotated[int, Field(ge=1, le=10_000_000)]

@@ -1,10 +1,11 @@
 """The `[routing.domain]` and `[routing.route53]` sections."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sunward.config.schema.fields import Folded, RegionName, Section, closest, matching
+from sunward.protocol import Route
 
 CONTINENT_CODES = {
     "africa": "AF",
@@ -15,6 +16,18 @@ CONTINENT_CODES = {
     "oceania": "OC",
     "south-america": "SA",
 }
+
+
+class DnsName(NamedTuple):
+    """What one health check routes: an accelerator's own name, or a set of Route 53 records."""
+
+    id: str
+    accesses: tuple[str, ...]
+    """Which of the write name and the read name lead to it."""
+    health_check: Route
+
+
+OWNER_NAME = DnsName("Owner", ("write",), Route.WRITES_HEALTH)
 
 
 def _zone_id(typed: Any) -> Any:

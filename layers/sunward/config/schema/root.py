@@ -6,9 +6,11 @@ from pydantic import AfterValidator, Field
 
 from sunward.config.schema.cache import CacheConfig
 from sunward.config.schema.fields import RegionName, Section, Zone, matching, unique
+from sunward.config.schema.front_door import OWNER_NAME, DnsName
 from sunward.config.schema.routing import RoutingConfig
 from sunward.config.schema.tables import TableConfig
-from sunward.runtime import PRIMARY
+from sunward.ownership import PRIMARY
+from sunward.protocol import Route
 
 MAX_TABLES = 50
 DEFAULT_ZONES = 2
@@ -61,6 +63,8 @@ class NetworkConfig(Section):
 
 
 class Config(Section):
+    """A valid config. Its attributes are the file's keys, and its other members are private."""
+
     name: Name
     regions: Annotated[list[RegionName], Field(min_length=1), AfterValidator(unique("region"))]
     data_region: RegionName | None = None
@@ -80,13 +84,13 @@ class Config(Section):
     @property
     def first_owners(self) -> dict[str, str]:
         """Every scope, with the region that it starts in."""
-        if self.routing.write_mode == "one-region":
+        if self.routing.write_mode.has_primary:
             return {PRIMARY: self.tables_region}
         return {name: home.region for name, home in self.routing.homes.items()}
 
     @property
     def scopes_by_prefix(self) -> dict[str, str]:
-        if self.routing.write_mode == "one-region":
+        if self.routing.write_mode.has_primary:
             return {"": PRIMARY}
         homes = self.routing.homes
         return {prefix: name for name in homes for prefix in homes[name].prefixes}
@@ -99,7 +103,19 @@ class Config(Section):
     @property
     def has_moving_primary(self) -> bool:
         """Whether one region takes every write, and a write name can lead to it."""
-        return self.forwards and self.routing.write_mode == "one-region"
+        return self.forwards and self.routing.write_mode.has_primary
+
+    @property
+    def has_rival_writers(self) -> bool:
+        """Whether several regions may write one item."""
+        return not self.routing.write_mode.has_owners and len(self.regions) > 1
+
+    @property
+    def dns_names(self) -> list[DnsName]:
+        """Where no one region takes every write, the write and read names can share one."""
+        if self.has_moving_primary:
+            return [OWNER_NAME, DnsName("Healthy", ("read",), Route.HEALTH)]
+        return [DnsName("Healthy", ("write", "read"), Route.HEALTH)]
 
     @property
     def checks_ownership(self) -> bool:
@@ -113,19 +129,20 @@ class Config(Section):
 
     def nat_gateways(self, region: str) -> int:
         """Only a cache takes functions into the VPC, and only forwarding takes them out again."""
-        if self.cache.engine == "none" or not self.forwards:
+        if not (self.cache.engine.has_nodes and self.forwards):
             return 0
         return 1 if self.sandbox else self.network.zone_count(region)
 
     def stamps_from_stream(self, table: str) -> bool:
         settings = self.tables[table]
-        has_owners = self.routing.write_mode != "any-region" or len(self.regions) == 1
-        asked = has_owners if settings.stamp_from_stream is None else settings.stamp_from_stream
-        return asked and bool(settings.sharded_indexes)
+        asked = settings.stamp_from_stream
+        return (not self.has_rival_writers if asked is None else asked) and bool(
+            settings.sharded_indexes
+        )
 
     def stamped_tables(self, region: str) -> list[str]:
         """The sharded tables whose items this region may stamp."""
-        if self.routing.write_mode == "any-region" and region != self.tables_region:
+        if not self.routing.write_mode.may_stamp(region, self.tables_region):
             return []
         return [name for name, table in self.tables.items() if table.sharded_indexes]
 
@@ -134,7 +151,7 @@ class Config(Section):
 
     def followed_tables(self, region: str) -> list[str]:
         """Those whose streams this region reads: to invalidate its cache, or else only to stamp."""
-        if self.cache.engine == "valkey":
+        if self.cache.engine.is_invalidated:
             return list(self.tables)
         return self.stream_stamped_tables(region)
 

@@ -4,11 +4,11 @@ import re
 import zoneinfo
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, Strict
 
 from sunward.config.schema.fields import Folded, RegionName, Section, closest, matching
 from sunward.config.schema.front_door import DomainConfig, Route53Config
-from sunward.runtime import MAX_REPLICATION_WAIT
+from sunward.core import RoutingOptions, WriteMode
 
 MAX_HOMES = 50
 MAX_PREFIXES = 100
@@ -64,11 +64,9 @@ class ScheduleConfig(Section):
     ]
 
 
-class RoutingConfig(Section):
-    write_mode: Annotated[Literal["any-region", "one-region", "your-region"], Folded] = "one-region"
+class RoutingConfig(Section, RoutingOptions):  # type: ignore[misc]  # both are frozen
+    write_mode: Annotated[WriteMode, Strict(False), Folded] = WriteMode.ONE_REGION
     front_door: Annotated[Literal["none", "route53", "global-accelerator"], Folded] = "none"
-    replication_wait: Annotated[float, Field(ge=0, le=MAX_REPLICATION_WAIT)] = 5
-    """The least that a planned handover waits for replication, in seconds."""
     homes: dict[HomeName, HomeConfig] = Field(default={}, max_length=MAX_HOMES)
     schedule: ScheduleConfig | None = None
     domain: DomainConfig | None = None

@@ -14,7 +14,7 @@ from sunward.config.schema.fields import (
     matching,
     unique,
 )
-from sunward.core import KeyAttribute, shard_attribute
+from sunward.core import KeyAttribute, TableOptions, shard_attribute
 
 MAX_INDEXES = 20
 MAX_PROJECTED_ATTRIBUTES = 100
@@ -88,15 +88,13 @@ PhysicalName = Annotated[
 ]
 
 
-class TableConfig(KeyedConfig):
+class TableConfig(KeyedConfig, TableOptions):  # type: ignore[misc]  # both are frozen
     existing: PhysicalName | None = None
     """A table that the stacks use and never own. The other keys then only describe it."""
     ttl_attribute: AttributeName | None = None
     capacity: Capacity = Capacity()
     cache: TableCacheConfig = TableCacheConfig()
     indexes: dict[IndexName, IndexConfig] = Field(default={}, max_length=MAX_INDEXES)
-    stamp_from_stream: bool | None = None
-    """Unless set, on wherever an item has one owner."""
 
     @property
     def sharded_indexes(self) -> list[str]:

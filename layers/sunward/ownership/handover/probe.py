@@ -1,9 +1,9 @@
 """Evidence that a successor can take over: it is healthy, and replication reaches it."""
 
-import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
+from sunward.core import Clock
 from sunward.ownership.control import ControlTable, View
 from sunward.ownership.states import Epoch
 
@@ -37,9 +37,10 @@ class Evidence(NamedTuple):
 
 
 class Probe:
-    def __init__(self, control: ControlTable, peers: Peers) -> None:
+    def __init__(self, control: ControlTable, peers: Peers, clock: Clock) -> None:
         self._control = control
         self._peers = peers
+        self._clock = clock
 
     def require(self, view: View, scopes: Collection[str], successor: str) -> None:
         """Raises `SuccessorNotReady` unless the successor confirms every scope."""
@@ -57,7 +58,7 @@ class Probe:
 
         In `view`, this region must own the scopes.
         """
-        deadline = time.monotonic() + PROBE_SECONDS
+        deadline = self._clock.monotonic() + PROBE_SECONDS
         address = view.addresses.get(successor)
         if not address or not self._peers.is_healthy(successor, address.url):
             return Evidence(scopes, f"{successor} is not healthy.")
@@ -72,13 +73,15 @@ class Probe:
         seen: Mapping[str, Epoch] = {}
         while True:
             try:
-                seen = self._peers.epochs(successor, url, max(deadline - time.monotonic(), 1))
+                seen = self._peers.epochs(
+                    successor, url, max(deadline - self._clock.monotonic(), 1)
+                )
                 cause = f"Replication did not reach {successor} within {PROBE_SECONDS} s."
             except NoAnswer as error:
                 cause = str(error)
             unconfirmed = [scope for scope in sent if seen.get(scope, Epoch()) < sent[scope]]
-            if not unconfirmed or time.monotonic() + _POLL_SECONDS > deadline:
+            if not unconfirmed or self._clock.monotonic() + _POLL_SECONDS > deadline:
                 break
-            time.sleep(_POLL_SECONDS)
+            self._clock.sleep(_POLL_SECONDS)
         overruled = [s for s in sent if s in seen and seen[s].overrules(sent[s])]
         return Evidence(unconfirmed, cause, overruled)

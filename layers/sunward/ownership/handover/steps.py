@@ -1,10 +1,9 @@
 """Moving a scope. Every step is one conditional write, so anyone may take the next."""
 
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 
-from sunward.core import concurrently
+from sunward.core import Clock, concurrently
 from sunward.ownership.control import ControlTable, RowChanged, View
 from sunward.ownership.handover.probe import Probe, SuccessorNotReady
 from sunward.ownership.states import DRAIN_SECONDS, Epoch, Move, ScopeState
@@ -24,8 +23,9 @@ class AlreadyDraining(Exception):
 class Handovers:
     """Methods raise `RowChanged` if another driver in this region got there first."""
 
-    def __init__(self, control: ControlTable) -> None:
+    def __init__(self, control: ControlTable, clock: Clock) -> None:
         self._control = control
+        self._clock = clock
         self._region = control.region
 
     def seed(self, first_owners: Mapping[str, str]) -> None:
@@ -61,7 +61,11 @@ class Handovers:
         draining = self._draining_in(view)
         drained: dict[str, list[str]] = {}
         for scope, state in draining.items():
-            if state.successor and state.ends_at is not None and time.time() >= state.ends_at:
+            if (
+                state.successor
+                and state.ends_at is not None
+                and self._clock.time() >= state.ends_at
+            ):
                 drained.setdefault(state.successor, []).append(scope)
 
         def finish(successor: str) -> None:
@@ -155,7 +159,9 @@ class Handovers:
         for scope, state in self._draining_in(view).items():
             if state.ends_at is None:
                 with suppress(RowChanged):
-                    self._control.record(view, scope, state.next(ends_at=time.time() + state.wait))
+                    self._control.record(
+                        view, scope, state.next(ends_at=self._clock.time() + state.wait)
+                    )
 
     def _finish(self, view: View, scopes: list[str], successor: str, probe: Probe) -> str | None:
         """Let go of each scope, or resume it if the successor failed during the drain.

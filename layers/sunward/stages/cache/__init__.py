@@ -1,7 +1,7 @@
 """The cache stage, and the invalidator that keeps it fresh. `scripts` explains the mechanism."""
 
 from sunward.stages.cache.backlog import backlog_for
-from sunward.stages.cache.connection import CacheUnreachable, Connection, SharedCounters
+from sunward.stages.cache.connection import CacheUnreachable, Connection
 from sunward.stages.cache.invalidator import Change, Invalidator
 from sunward.stages.cache.keys import Keys
 from sunward.stages.cache.schemas import SharedSchemas

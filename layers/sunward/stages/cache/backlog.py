@@ -4,21 +4,13 @@ import atexit
 import logging
 import math
 import threading
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import Context
 
-from sunward.core import after_fork, unmetered
+from sunward.core import Clock, after_fork, unmetered
 from sunward.stages.cache.connection import CacheUnreachable, Connection
-from sunward.stages.cache.invalidation import (
-    Deletion,
-    Flush,
-    Invalidation,
-    commands_for,
-    delete_matching,
-    is_needed,
-)
+from sunward.stages.cache.invalidation import Deletion, Flush, Invalidation, commands_for, is_needed
 from sunward.stages.cache.keys import pattern_of_table
 from sunward.stages.cache.servers import Servers
 
@@ -34,16 +26,17 @@ CLOSING_SECONDS = 5.0
 _KEYS_AT_ONCE = 500
 _EXCHANGE_SECONDS = 5.0
 
-_by_url: dict[str, "Backlog"] = {}
+_backlogs: dict[tuple[str, Clock], "Backlog"] = {}
 
 
-def backlog_for(url: str) -> "Backlog":
+def backlog_for(url: str, clock: Clock) -> "Backlog":
     """One for each cache in a process, so that no client reads what another failed to delete."""
-    return _by_url.get(url) or _by_url.setdefault(url, Backlog())
+    return _backlogs.get((url, clock)) or _backlogs.setdefault((url, clock), Backlog(clock))
 
 
 class Backlog:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.pending: dict[str | Flush, Invalidation] = {}
         self._servers: Servers | None = None
         self._closed = self._trying = False
@@ -72,7 +65,7 @@ class Backlog:
 
     def close(self, servers: Servers | None = None) -> None:
         """Try now, as the process may be about to end. The thread goes on if that fails."""
-        if self.pending and not self._drain(time.monotonic() + CLOSING_SECONDS):
+        if self.pending and not self._drain(self._clock.monotonic() + CLOSING_SECONDS):
             logger.warning("The cache has not been told of %d changes yet.", len(self.pending))
         self._closed = self._closed or servers is self._servers
 
@@ -94,7 +87,7 @@ class Backlog:
     def _retry(self) -> None:
         pause = FIRST_PAUSE
         while True:
-            time.sleep(pause)
+            self._clock.sleep(pause)
             pause = FIRST_PAUSE if self._drain(math.inf) else min(pause * 2, LONGEST_PAUSE)
             with self._lock:
                 if not self.pending:
@@ -108,7 +101,9 @@ class Backlog:
         with self._lock:
             servers, pending = self._servers, list(self.pending.values())
         assert servers
-        connection = Connection(servers, unmetered, _EXCHANGE_SECONDS, rests=False)
+        connection = Connection(
+            servers, unmetered, _EXCHANGE_SECONDS, self._clock, use_breaker=False
+        )
         deletions = {each.key: each for each in pending if isinstance(each, Deletion)}
         sent = [
             self._delete(connection, [deletions[key] for key in keys], deadline)
@@ -121,7 +116,7 @@ class Backlog:
         with suppress(CacheUnreachable):
             for start in range(0, len(deletions), _KEYS_AT_ONCE):
                 chunk = deletions[start : start + _KEYS_AT_ONCE]
-                connection.run(commands_for(chunk), deadline)
+                connection.run(commands_for(chunk, self._clock.monotonic()), deadline)
                 self._remove(chunk)
             return True
         return False
@@ -132,7 +127,7 @@ class Backlog:
             version = connection.run([("GET", key)], deadline)[0] if key else None
             if (
                 not is_needed(flush, version)
-                or delete_matching(connection, flush.pattern, deadline)[1]
+                or connection.delete_matching(flush.pattern, deadline)[1]
             ):
                 self._remove([flush])
                 return True
@@ -148,5 +143,5 @@ class Backlog:
 
 @atexit.register
 def _close_all() -> None:
-    for backlog in list(_by_url.values()):
+    for backlog in list(_backlogs.values()):
         backlog.close()

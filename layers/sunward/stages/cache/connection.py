@@ -1,7 +1,6 @@
 """Talking to Valkey within a time limit, behind a circuit breaker."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from typing import Any, TypeVar
@@ -9,8 +8,8 @@ from typing import Any, TypeVar
 from botocore.exceptions import BotoCoreError, ClientError
 from valkey.exceptions import ValkeyClusterException, ValkeyError
 
-from sunward.core import Meter, until
-from sunward.stages.cache.keys import Keys
+from sunward.core import Clock, Meter, until
+from sunward.stages.cache.keys import HOLD, Keys
 from sunward.stages.cache.node import Command
 from sunward.stages.cache.servers import Servers
 
@@ -19,13 +18,14 @@ logger = logging.getLogger("sunward")
 A = TypeVar("A")
 T = TypeVar("T")
 
-FIRST_REST = 2.0
-LONGEST_REST = 16.0
+FIRST_OPEN_SECONDS = 2.0
+LONGEST_OPEN_SECONDS = 16.0
+"""How long the circuit breaker stays open. Each further failure doubles it, up to this."""
 
 _SHORTEST_SHARE = 0.1
 """Of `timeout`. An exchange gets this long even past its deadline, or while the breaker is open."""
 
-# botocore's come from getting the credentials to sign in with.
+# botocore's come from getting the credentials for IAM authentication.
 _FAILURES = (ValkeyError, ValkeyClusterException, OSError, BotoCoreError, ClientError)
 
 _LIFETIME_MS = 10_000
@@ -36,75 +36,90 @@ class CacheUnreachable(Exception):
 
 
 class Connection:
-    """After a failure, calls fail at once until a rest is over. Then one of them tries again.
+    """A failure opens the breaker: calls then fail at once, until one is let through as a trial.
 
     The breaker has no lock: the worst that a race does is let a second call try.
     """
 
     def __init__(
-        self, servers: Servers, meter: Meter, timeout: float, *, rests: bool = True
+        self,
+        servers: Servers,
+        meter: Meter,
+        timeout: float,
+        clock: Clock,
+        *,
+        use_breaker: bool = True,
     ) -> None:
         self.servers = servers
         self._meter = meter
+        self._clock = clock
         self._timeout = timeout
         self._shortest = timeout * _SHORTEST_SHARE
-        self._rests = rests
-        self._rest = 0.0
-        self._resting_until = 0.0
+        self._use_breaker = use_breaker
+        self._open_seconds = 0.0
+        self._open_until = 0.0
 
     def get(self, groups: Sequence[Sequence[str]], deadline: float) -> Sequence[bytes | None]:
         """The values of the keys, in order. The keys of a group have the same hash tag."""
         return self._guarded(self.servers.get, groups, deadline) if groups else ()
 
     def run(self, commands: Sequence[Command], deadline: float, urgent: bool = False) -> list[Any]:
-        """Send the commands in one round trip. Urgent ones are tried even during a rest."""
+        """Send the commands in one round trip. Urgent ones ignore an open breaker."""
         return self._guarded(self.servers.run, commands, deadline, urgent) if commands else []
 
-    def scan(self, pattern: str, deadline: float) -> Iterator[list[bytes]]:
-        """Urgent, as only a flush scans."""
-        pages = self.servers.scan(pattern)
-        while (page := self._guarded(_next_page, pages, deadline, True)) is not None:
-            yield page
+    def delete_matching(self, pattern: str, deadline: float) -> tuple[int, bool]:
+        """Gives how many keys it deleted, and whether there was time for all. Holds stay."""
+        deleted, hold, pages = 0, HOLD.encode(), self.servers.scan(pattern)
+        while (keys := self._guarded(_next_page, pages, deadline, True)) is not None:
+            commands = [("UNLINK", key) for key in keys if not key.endswith(hold)]
+            deleted += sum(self.run(commands, deadline, urgent=True))
+            if self._clock.monotonic() > deadline:
+                return deleted, False
+        return deleted, True
 
     def _guarded(
         self, call: Callable[[A], T], argument: A, deadline: float, urgent: bool = False
     ) -> T:
-        now = time.monotonic()
-        if rest := self._rest:
-            if now < self._resting_until:
+        now = self._clock.monotonic()
+        if open_for := self._open_seconds:
+            if now < self._open_until:
                 if not urgent:
                     raise CacheUnreachable("it failed a moment ago")
-                return self._briefly(call, argument)
-            self._resting_until = now + rest
+                return self._while_open(call, argument)
+            self._open_until = now + open_for
         # Half of what is left at most, so that the table has time to answer.
         seconds = min(self._timeout, max((deadline - now) / 2, self._shortest))
         try:
-            with until(now + seconds):
+            with until(now + seconds, self._clock):
                 result = call(argument)
         except _FAILURES as error:
-            self._failed(error, rest)
+            self._failed(error, open_for)
             raise CacheUnreachable(type(error).__name__) from None
-        if rest:
-            self._rest = 0.0
+        if open_for:
+            self._open_seconds = 0.0
             logger.info("The cache is back.")
         return result
 
-    def _briefly(self, call: Callable[[A], T], argument: A) -> T:
+    def _while_open(self, call: Callable[[A], T], argument: A) -> T:
         """A small deletion proves nothing about large reads, so this leaves the breaker alone."""
         try:
-            with until(time.monotonic() + self._shortest):
+            with until(self._clock.monotonic() + self._shortest, self._clock):
                 return call(argument)
         except _FAILURES as error:
             raise CacheUnreachable(type(error).__name__) from None
 
-    def _failed(self, error: Exception, last_rest: float) -> None:
+    def _failed(self, error: Exception, was_open_for: float) -> None:
         # After a failover the open connections lead to a node that no longer takes writes.
         self.servers.disconnect()
-        if self._rests:
-            is_news = not self._rest
-            self._rest = min(last_rest * 2, LONGEST_REST) or self._rest or FIRST_REST
-            self._resting_until = time.monotonic() + self._rest
-            if is_news:
+        if self._use_breaker:
+            has_just_opened = not self._open_seconds
+            self._open_seconds = (
+                min(was_open_for * 2, LONGEST_OPEN_SECONDS)
+                or self._open_seconds
+                or FIRST_OPEN_SECONDS
+            )
+            self._open_until = self._clock.monotonic() + self._open_seconds
+            if has_just_opened:
                 # The type alone: Valkey's messages can quote the command, which holds an item.
                 logger.warning("The cache failed (%s). Going on without it.", type(error).__name__)
         self._meter("CacheErrors", 1, {})
@@ -115,6 +130,8 @@ def _next_page(pages: Iterator[list[bytes]]) -> list[bytes] | None:
 
 
 class SharedCounters:
+    """Counters in the cache, through which processes share their pacing."""
+
     def __init__(self, connection: Connection, keys: Keys) -> None:
         self._connection = connection
         self._prefix = keys.prefix("")

@@ -1,10 +1,8 @@
 """What a change to a table requires of the cache. Each of these is safe to repeat."""
 
-import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sunward.stages.cache.connection import Connection
 from sunward.stages.cache.keys import HOLD
 from sunward.stages.cache.node import Command
 
@@ -30,8 +28,7 @@ class Flush(NamedTuple):
 Invalidation = Deletion | Flush
 
 
-def commands_for(deletions: Iterable[Deletion]) -> list[Command]:
-    now = time.monotonic()
+def commands_for(deletions: Iterable[Deletion], now: float) -> list[Command]:
     commands: list[Command] = []
     for key, hold_until in deletions:
         if hold_until > now:  # first, or a reader could make a new token in between
@@ -43,14 +40,3 @@ def commands_for(deletions: Iterable[Deletion]) -> list[Command]:
 def is_needed(flush: Flush, version: bytes | None) -> bool:
     """Given what its `version_key` holds."""
     return not flush.version_key or bool(version and not version.startswith(flush.key_schema))
-
-
-def delete_matching(connection: Connection, pattern: str, deadline: float) -> tuple[int, bool]:
-    """Gives how many keys it deleted, and whether there was time for all. Holds stay."""
-    deleted, hold = 0, HOLD.encode()
-    for keys in connection.scan(pattern, deadline):
-        commands = [("UNLINK", key) for key in keys if not key.endswith(hold)]
-        deleted += sum(connection.run(commands, deadline, urgent=True))
-        if time.monotonic() > deadline:
-            return deleted, False
-    return deleted, True

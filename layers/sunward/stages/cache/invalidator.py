@@ -1,4 +1,4 @@
-"""Retiring what a table's stream says has changed."""
+"""Invalidating what a table's stream says has changed."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sunward.core import Item, Table
 from sunward.stages.cache.invalidation import Deletion
-from sunward.stages.cache.keys import Keys
-from sunward.stages.cache.store import Entry, Replacement, Store
+from sunward.stages.cache.scripts import Entry, Replacement
+from sunward.stages.cache.store import Store
 
 
 class Change(NamedTuple):
@@ -18,9 +18,9 @@ class Change(NamedTuple):
 
 
 class Invalidator:
-    def __init__(self, store: Store, keys: Keys) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._keys = keys
+        self._keys = store.keys
 
     def handle(self, changes: Sequence[Change]) -> None:
         """Safe to repeat. Raises `CacheUnreachable`, so that the records are delivered again."""
@@ -36,7 +36,7 @@ class Invalidator:
         for (slot, change), (token, answer) in zip(latest.items(), held, strict=True):
             # Or a write's own record would undo its write-through. The token changes all the same.
             if token and answer and answer.get("Item") == _as_read(change):
-                kept.append(Replacement(Entry(slot, change.table.caching.item_ttl), token, answer))
+                kept.append(Replacement(Entry(slot, change.table.item_ttl), token, answer))
             else:
                 stale.update(slot)
         self._store.invalidate([Deletion(key) for key in sorted(stale)], math.inf, kept)

@@ -9,6 +9,7 @@ from sunward.core import (
     Catalog,
     Item,
     Params,
+    Request,
     Table,
     add_zero_capacity,
     also_projecting,
@@ -17,7 +18,7 @@ from sunward.core import (
     queried_partition,
 )
 from sunward.stages.cache.keys import Keys, Slot, VersionCheck, request_name
-from sunward.stages.cache.store import Entry
+from sunward.stages.cache.scripts import Entry
 
 MAX_BATCH_KEYS = 100
 
@@ -125,7 +126,7 @@ class Batch:
         self._cached[name] = table
 
     def entry(self, position: int) -> Entry:
-        return Entry(self.slots[position], self._cached[self.tables[position]].caching.item_ttl)
+        return Entry(self.slots[position], self._cached[self.tables[position]].item_ttl)
 
     def narrowed(self, missing: Sequence[int]) -> Params:
         reads = {name: read for name, read in self._reads.items() if name not in self._cached}
@@ -176,54 +177,55 @@ class Planner:
         self._keys = keys
         self._settle = settle
 
-    def plan(self, operation: str, params: Params) -> Plan | None:
+    def plan(self, request: Request) -> Plan | None:
         """None means that the read goes straight to the table, which also refuses bad ones."""
+        operation, params = request.operation, request.params
         try:
             if params.get("ReturnConsumedCapacity", "NONE") not in ("NONE", "TOTAL", "INDEXES"):
                 return None
             if operation == "BatchGetItem":
-                return self._batch(params)
+                return self._batch(request, params)
             if operation == "GetItem":
-                return self._item(params)
-            return self._page(operation, params) if operation in ("Query", "Scan") else None
+                return self._item(request, params)
+            return self._page(request, params) if operation in ("Query", "Scan") else None
         except MALFORMED:
             return None
 
-    def _cached_table(self, name: str, read: Params) -> Table | None:
+    def _cached_table(self, request: Request, name: str, read: Params) -> Table | None:
         if read.get("ConsistentRead", False) is not False:
             return None
-        table = if_describable(self._catalog, name)
+        table = if_describable(self._catalog, name, request)
         return table if table and table.caching.enabled else None
 
-    def _item(self, params: Params) -> Plan | None:
-        table = self._cached_table(params["TableName"], params)
+    def _item(self, request: Request, params: Params) -> Plan | None:
+        table = self._cached_table(request, params["TableName"], params)
         if not table or len(params["Key"]) != len(table.key):
             return None
         slot = self._keys.item(table, params["Key"], request_name(params))
-        return Single(params, table, self._keys, slot, table.caching.item_ttl)
+        return Single(params, table, self._keys, slot, table.item_ttl)
 
-    def _batch(self, params: Params) -> Plan | None:
+    def _batch(self, request: Request, params: Params) -> Plan | None:
         sizes = [len(read["Keys"]) for read in params["RequestItems"].values()]
         unknown = params.keys() - {"RequestItems", "ReturnConsumedCapacity"}
         if unknown or not all(sizes) or sum(sizes) > MAX_BATCH_KEYS:
             return None
         batch = Batch(params)
         for name, read in params["RequestItems"].items():
-            if table := self._cached_table(name, read):
+            if table := self._cached_table(request, name, read):
                 batch.add(name, table, self._keys)
             else:
                 batch.always_fetches = True
         repeats_a_key = len(set(batch.slots)) < len(batch.slots)
         return batch if batch.slots and not repeats_a_key else None
 
-    def _page(self, operation: str, params: Params) -> Plan | None:
-        table = self._cached_table(params["TableName"], params)
+    def _page(self, request: Request, params: Params) -> Plan | None:
+        table = self._cached_table(request, params["TableName"], params)
         if not table or not table.caching.query_ttl or params.get("IndexName") in table.deleting:
             return None
         token = self._page_token(table, params)
         index = table.indexes.get(params.get("IndexName", ""))
         # Apart from the pages of 0.1.0, which would refuse the `LastEvaluatedKey` of these.
-        kind = f"Sharded{operation}" if index and index.shards else operation
+        kind = f"Sharded{request.operation}" if index and index.shards else request.operation
         slot = token, f"{token}:{kind}:{request_name(params)}{table.answer_suffix}"
         settle = self._settle if "IndexName" in params and not table.caching.keep_pages else 0
         return Single(params, table, self._keys, slot, table.caching.query_ttl, settle)

@@ -1,14 +1,23 @@
 """Reading through the cache."""
 
-import time
-from collections.abc import Callable
 from contextlib import suppress
 
-from sunward.core import Meter, Params, Reply, Request, Stage, tables_in
+from sunward.core import (
+    CacheOptions,
+    Catalog,
+    Clock,
+    Meter,
+    Params,
+    Reply,
+    Request,
+    Stage,
+    tables_in,
+)
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.keys import VersionCheck
 from sunward.stages.cache.plans import Plan, Planner
-from sunward.stages.cache.store import FILL_SECONDS, Claim, Entry, Store, TableChanged
+from sunward.stages.cache.scripts import FILL_SECONDS, Claim, Entry
+from sunward.stages.cache.store import Store, TableChanged
 
 
 class Reader:
@@ -16,24 +25,25 @@ class Reader:
         self,
         following: Stage,
         store: Store,
-        planner: Planner,
-        forget: Callable[[str], None],
+        catalog: Catalog,
+        options: CacheOptions,
         region: str,
         meter: Meter,
-        read_from_replicas: bool,
+        clock: Clock,
     ) -> None:
         self._following = following
         self._store = store
-        self._planner = planner
-        self._forget = forget
+        self._catalog = catalog
+        self._options = options
         self._region = region
         self._meter = meter
-        self._read_from_replicas = read_from_replicas
+        self._clock = clock
+        self._planner = Planner(catalog, store.keys, options.settle)
         self._missed_last = False
 
     def send(self, request: Request) -> Reply:
         for _ in ("as remembered", "as described again") if request.use_cache else ():
-            if not (plan := self._planner.plan(request.operation, request.params)):
+            if not (plan := self._planner.plan(request)):
                 break
             try:
                 answers = self._look_up(plan, request.deadline)
@@ -41,7 +51,7 @@ class Reader:
             except CacheUnreachable:
                 break
             except TableChanged as changed:
-                self._forget(changed.name)
+                self._catalog.forget(changed.name)
                 continue
             self._missed_last = bool(claims)
             if claims or plan.always_fetches:
@@ -53,8 +63,8 @@ class Reader:
         return reply
 
     def _look_up(self, plan: Plan, deadline: float) -> list[Params | None]:
-        """Misses come in runs. A claim finds an answer too, so during one it saves a round trip."""
-        if self._missed_last and len(plan.slots) == 1 and not self._read_from_replicas:
+        """After a miss, skip the MGET: the claim script also returns cached values."""
+        if self._missed_last and len(plan.slots) == 1 and not self._options.read_from_replicas:
             return [None]
         return self._store.look_up(plan.slots, plan.checks, deadline)
 
@@ -74,15 +84,15 @@ class Reader:
         self, entries: list[Entry], checks: list[VersionCheck], deadline: float
     ) -> list[Claim]:
         """While other readers are filling all that is missing, wait for them briefly."""
-        now = time.monotonic()
-        patience = now + min(FILL_SECONDS, (deadline - now) / 2)
+        now = self._clock.monotonic()
+        wait_until = now + min(FILL_SECONDS, (deadline - now) / 2)
         pause = 0.002
         while True:
             claims = self._store.claim(entries, checks, deadline)
             busy = [claim.busy for claim in claims if claim.answer is None]
-            if not busy or not all(busy) or time.monotonic() > patience:
+            if not busy or not all(busy) or self._clock.monotonic() > wait_until:
                 return claims
-            time.sleep(pause)
+            self._clock.sleep(pause)
             pause = min(pause * 2, 0.05)
 
     def _fetch(

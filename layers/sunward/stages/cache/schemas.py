@@ -1,4 +1,4 @@
-"""What clients with no config have learned of a table, kept in the cache for the others.
+"""The schemas that standalone clients have discovered, kept in the cache for the others.
 
 A table can be made again with another key, and then a client that remembers the old one would
 delete the wrong tokens. So each read and write checks the table's version in the same round trip.
@@ -11,7 +11,6 @@ import orjson
 from sunward.core import KeyAttribute, Table
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.invalidation import Deletion, Flush, Invalidation
-from sunward.stages.cache.keys import Keys
 from sunward.stages.cache.store import Store
 
 _LIFETIME_MS = 365 * 24 * 3600 * 1000
@@ -19,9 +18,9 @@ _LIFETIME_MS = 365 * 24 * 3600 * 1000
 
 
 class SharedSchemas:
-    def __init__(self, store: Store, keys: Keys, region: str) -> None:
+    def __init__(self, store: Store, region: str) -> None:
         self._store = store
-        self._keys = keys
+        self._keys = store.keys
         self._region = region
 
     def announce(self, table: Table, deadline: float) -> None:

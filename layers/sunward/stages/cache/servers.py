@@ -13,8 +13,7 @@ from valkey.cluster import ClusterNode, ValkeyCluster
 from valkey.credentials import CredentialProvider
 from valkey.exceptions import AskError, SlotNotCoveredError, TryAgainError
 
-from sunward.core import after_fork
-from sunward.runtime import CacheSettings
+from sunward.core import Cache, after_fork
 from sunward.stages.cache.node import Command, Node
 from sunward.stages.cache.sockets import BoundedConnection, VerifiedConnection
 
@@ -35,42 +34,10 @@ class Servers(Protocol):
     def disconnect(self) -> None: ...
 
 
-class Dialler:
-    """The URL and options that a client is made with."""
-
-    def __init__(self, settings: CacheSettings, session: Session, region: str) -> None:
-        self._settings = settings
-        self._session = session
-        self._region = region
-
-    def arguments(self, url: str) -> dict[str, Any]:
-        options: dict[str, Any] = {
-            "socket_timeout": self._settings.timeout,
-            "socket_connect_timeout": self._settings.timeout,
-            # Announcing the library costs two round trips on every new connection.
-            "lib_name": None,
-            "lib_version": None,
-            "connection_class": BoundedConnection,
-        }
-        parts = urlsplit(url)
-        if parts.scheme in ("valkeys", "rediss"):
-            # As a plain URL, or the scheme's own connection class would win.
-            parts = parts._replace(scheme="valkey")
-            options["connection_class"] = VerifiedConnection
-        if name := self._settings.iam_name:
-            user, _, address = parts.netloc.rpartition("@")
-            options["credential_provider"] = IamAuthentication(
-                self._session, self._region, name, user
-            )
-            parts = parts._replace(netloc=address)
-        return {"url": parts.geturl(), **options}
-
-
 class Primary:
-    def __init__(self, settings: CacheSettings, dialler: Dialler) -> None:
-        self._primary = self._reader = Node(**dialler.arguments(settings.url))
-        if settings.read_from_replicas and settings.reader_url:
-            self._reader = Node(**dialler.arguments(settings.reader_url))
+    def __init__(self, primary: Node, reader: Node) -> None:
+        self._primary = primary
+        self._reader = reader
 
     def get(self, groups: Sequence[Sequence[str]]) -> Sequence[bytes | None]:
         values: list[bytes | None] = self._reader.run([("MGET", *chain.from_iterable(groups))])[0]
@@ -91,10 +58,10 @@ class Primary:
 
 
 class Cluster:
-    def __init__(self, settings: CacheSettings, dialler: Dialler) -> None:
-        self._arguments = dialler.arguments(settings.url)
-        self._read_from_replicas = settings.read_from_replicas
-        seed = urlsplit(settings.url)
+    def __init__(self, arguments: dict[str, Any], read_from_replicas: bool) -> None:
+        self._arguments = arguments
+        self._read_from_replicas = read_from_replicas
+        seed = urlsplit(arguments["url"])
         self._seed = (seed.hostname, seed.port or 6379)
         self._known: list[tuple[str, int]] = []
         self._cluster: Any = None
@@ -176,9 +143,34 @@ def _scan(execute: Callable[..., Any], pattern: str) -> Iterator[list[bytes]]:
         yield keys
 
 
-def servers_for(settings: CacheSettings, session: Session, region: str) -> Servers:
-    kind = Cluster if settings.cluster else Primary
-    return kind(settings, Dialler(settings, session, region))
+def servers_for(cache: Cache, session: Session, region: str, iam_name: str | None) -> Servers:
+    """Given `iam_name`, the replication group's id, the URL's user authenticates with IAM."""
+
+    def arguments(url: str) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "socket_timeout": cache.timeout,
+            "socket_connect_timeout": cache.timeout,
+            # Announcing the library costs two round trips on every new connection.
+            "lib_name": None,
+            "lib_version": None,
+            "connection_class": BoundedConnection,
+        }
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("valkeys", "rediss"):
+            # As a plain URL, or the scheme's own connection class would win.
+            parts = parts._replace(scheme="valkey")
+            options["connection_class"] = VerifiedConnection
+        if iam_name:
+            user, _, address = parts.netloc.rpartition("@")
+            options["credential_provider"] = IamAuthentication(session, region, iam_name, user)
+            parts = parts._replace(netloc=address)
+        return {"url": parts.geturl(), **options}
+
+    if cache.cluster:
+        return Cluster(arguments(cache.url), cache.read_from_replicas)
+    primary = Node(**arguments(cache.url))
+    reader_url = cache.read_from_replicas and cache.reader_url
+    return Primary(primary, Node(**arguments(reader_url)) if reader_url else primary)
 
 
 class IamAuthentication(CredentialProvider):

@@ -13,7 +13,7 @@ from typing import Any
 
 from valkey import Connection, SSLConnection
 
-from sunward.core import bound, shortened
+from sunward.core import bound_socket, capped_timeout
 
 _in_flight: dict[tuple[int, str], Future[list[str]]] = {}
 """By process and name. Callers share a lookup, so a silent resolver holds up only one thread."""
@@ -29,12 +29,12 @@ class BoundedConnection(Connection):
 
     def _connect_to(self, address: str) -> socket.socket:
         host, timeout = self.host, self.socket_connect_timeout
-        self.host, self.socket_connect_timeout = address, shortened(timeout)
+        self.host, self.socket_connect_timeout = address, capped_timeout(timeout)
         try:
             connected: socket.socket = super()._connect()  # type: ignore[no-untyped-call]
         finally:
             self.host, self.socket_connect_timeout = host, timeout
-        bound(connected)
+        bound_socket(connected)
         return connected
 
 
@@ -53,10 +53,10 @@ class VerifiedConnection(SSLConnection, BoundedConnection):
         if not self._has_tls_options:
             context = _default_context(ssl.get_default_verify_paths())
             wrap = partial(context.wrap_socket, server_hostname=self.host)
-        sock.settimeout(shortened(self.socket_timeout))
+        sock.settimeout(capped_timeout(self.socket_timeout))
         wrapped = wrap(sock)
         wrapped.settimeout(self.socket_timeout)
-        bound(wrapped)
+        bound_socket(wrapped)
         return wrapped
 
 
@@ -76,7 +76,7 @@ def addresses_of(host: str) -> list[str]:
             threading.Thread(target=_look_up, args=(key,), daemon=True).start()
         except RuntimeError:  # no thread starts while Python exits
             _look_up(key)
-    return lookup.result(shortened(None))
+    return lookup.result(capped_timeout(None))
 
 
 def _look_up(key: tuple[int, str]) -> None:

@@ -1,130 +1,34 @@
-"""Answers that hang from tokens.
+"""The cache's operations, each of which takes one round trip. `scripts` explains them."""
 
-A token is a random value kept for an item, a partition or a table. Each answer is stored behind a
-copy of its token, and counts only while the two are equal. So deleting a token retires all that
-hangs from it, and losing any key to eviction costs a miss and nothing more.
-
-A reader gets the token before it reads the table. If a write comes between that read and the
-fill, the token is gone or different, and the fill counts for nothing.
-
-A token ends with the time of its birth, on the cache's clock.
-
-A writer replaces its tokens with a lease before writing. If an item's is still there afterwards, no
-other write has finished or begun meanwhile, and the writer may store its item. An answer read under
-a lease lasts only a moment, in case the writer dies before it can invalidate.
-
-A write whose outcome is unknown leaves a hold. Until that expires, no token is made.
-"""
-
-import os
-import time
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-import orjson
-
-from sunward.core import Params, wire
+from sunward.core import Clock, Params
 from sunward.stages.cache.backlog import Backlog
-from sunward.stages.cache.connection import CacheUnreachable, Connection
+from sunward.stages.cache.connection import CacheUnreachable, Connection, SharedCounters
 from sunward.stages.cache.invalidation import (
     HOLD_SECONDS,
     Deletion,
     Flush,
     Invalidation,
     commands_for,
-    delete_matching,
     is_needed,
 )
-from sunward.stages.cache.keys import HOLD, Slot, VersionCheck, starting_with
+from sunward.stages.cache.keys import Keys, Slot, VersionCheck, starting_with
 from sunward.stages.cache.node import Command
+from sunward.stages.cache.scripts import (
+    Claim,
+    Entry,
+    Replacement,
+    claim_commands,
+    fill_command,
+    lease_commands,
+    read_answer,
+    read_claim,
+    replace_command,
+)
 
-FILL_SECONDS = 1.0
-"""How long other readers leave a fill to the one that began it."""
-
-_TOKEN_MARGIN_MS = 60_000
-_RANDOM_BYTES = 12
-
-_LEASE = b"0"
-"""What a lease has in place of a time of birth."""
 _LONGEST_WRITE_SECONDS = 45
-_UNDER_LEASE_MS = 1000
-
-# What follows the token in a stored value.
-_JSON, _JSON_WITH_BINARY, _BEING_FILLED = b"j", b"b", b"?"
-
-# In each script, KEYS are the token, the answer and the hold.
-_CLAIM = """
-if redis.call('GET', KEYS[3]) then return {'', 0} end
-local time = redis.call('TIME')
-local now = time[1] .. string.format('%03d', math.floor(time[2] / 1000))
-local token = redis.call('GET', KEYS[1])
-if not token then
-  token = ARGV[1] .. now
-  redis.call('SET', KEYS[1], token, 'PX', ARGV[2])
-end
-local held = redis.call('GET', KEYS[2])
-if held and string.sub(held, 1, #token) == token then return {token, now, held} end
-redis.call('SET', KEYS[2], token .. '?', 'PX', ARGV[3])
-return {token, now}
-"""
-
-_FILL = """
-if redis.call('GET', KEYS[1]) ~= ARGV[1] then return end
-if ARGV[3] == '0' then
-  redis.call('SET', KEYS[2], ARGV[2])
-  redis.call('PERSIST', KEYS[1])
-else
-  redis.call('SET', KEYS[2], ARGV[2], 'PXAT', ARGV[3])
-  if ARGV[4] == '1' then redis.call('PEXPIREAT', KEYS[1], ARGV[3], 'GT') end
-end
-"""
-
-_ABANDON = """
-if redis.call('GET', KEYS[2]) == ARGV[1] .. '?' then redis.call('DEL', KEYS[2]) end
-"""
-
-_REPLACE = """
-if redis.call('GET', KEYS[1]) ~= ARGV[1] or redis.call('GET', KEYS[3]) then
-  redis.call('DEL', KEYS[1], KEYS[2])
-elseif ARGV[4] == '0' then
-  redis.call('SET', KEYS[1], ARGV[2])
-  redis.call('SET', KEYS[2], ARGV[3])
-else
-  redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[4])
-  redis.call('SET', KEYS[2], ARGV[3], 'PX', ARGV[4])
-end
-"""
-
-
-class Entry(NamedTuple):
-    """A place for an answer, and how long one may stay there, in seconds. 0 is for ever."""
-
-    slot: Slot
-    ttl: float
-    settle: float = 0
-    """An index may lag this long, so a page read under a younger token cannot outlast that."""
-
-
-class Claim(NamedTuple):
-    """A token, got before reading the table."""
-
-    entry: Entry
-    token: bytes
-    """Empty during a hold."""
-    made_at: int
-    """Milliseconds, on the cache's clock."""
-    answer: Params | None
-    busy: bool
-    """Another reader is filling this entry."""
-
-
-class Replacement(NamedTuple):
-    """An item to store under a new token, provided that the token is still `lease`."""
-
-    entry: Entry
-    lease: bytes
-    answer: Params
 
 
 class TableChanged(Exception):
@@ -140,9 +44,14 @@ class Store:
     Those that take `checks` raise `TableChanged` if one fails.
     """
 
-    def __init__(self, connection: Connection, backlog: Backlog | None = None) -> None:
+    def __init__(
+        self, connection: Connection, keys: Keys, clock: Clock, backlog: Backlog | None = None
+    ) -> None:
         """Without a backlog, an invalidation that fails is the caller's to repeat."""
         self.connection = connection
+        self.keys = keys
+        self.counters = SharedCounters(connection, keys)
+        self._clock = clock
         self._backlog = backlog
 
     def look_up(
@@ -154,7 +63,7 @@ class Store:
         end = 2 * len(slots)
         if checks:
             _verify(checks, values[end:])
-        return list(map(_answer, values[0:end:2], values[1:end:2]))
+        return list(map(read_answer, values[0:end:2], values[1:end:2]))
 
     def inspect(
         self, slots: Sequence[Slot], deadline: float
@@ -162,36 +71,25 @@ class Store:
         """Each slot's token and answer."""
         values = self.connection.get(slots, deadline)
         pairs = zip(values[::2], values[1::2], strict=True)
-        return [(token, _answer(token, held)) for token, held in pairs]
+        return [(token, read_answer(token, held)) for token, held in pairs]
 
     def claim(
         self, entries: Sequence[Entry], checks: Sequence[VersionCheck], deadline: float
     ) -> list[Claim]:
         self._refuse_while_behind()
-        fresh, fill_ms = _new_token(), _ms(FILL_SECONDS)
-        commands = [
-            _script(_CLAIM, entry.slot, fresh, _ms(entry.ttl) + _TOKEN_MARGIN_MS, fill_ms)
-            for entry in entries
-        ]
-        replies = self._run_checked(commands, checks, deadline)
-        claims = []
-        for entry, (token, now, *held) in zip(entries, replies, strict=True):
-            answer = _answer(token, held[0]) if held else None
-            claims.append(Claim(entry, token, int(now), answer, bool(held) and answer is None))
-        return claims
+        replies = self._run_checked(claim_commands(entries), checks, deadline)
+        return list(map(read_claim, entries, replies))
 
     def fill(self, fills: Iterable[tuple[Claim, Params | None]], deadline: float) -> None:
         """Store each answer. Where there is none, stop other readers waiting for it."""
-        commands = [_filling(claim, answer) for claim, answer in fills if claim.token]
+        commands = [fill_command(claim, answer) for claim, answer in fills if claim.token]
         self.connection.run(commands, deadline)
 
     def lease(
         self, tokens: Iterable[str], checks: Sequence[VersionCheck], deadline: float, urgent: bool
     ) -> bytes:
-        lease = _new_token() + _LEASE
-        writing = min(max(deadline - time.monotonic(), 0), _LONGEST_WRITE_SECONDS)
-        lifetime = _ms(writing + HOLD_SECONDS)
-        commands: list[Command] = [("SET", key, lease, "PX", lifetime) for key in tokens]
+        writing = min(max(deadline - self._clock.monotonic(), 0), _LONGEST_WRITE_SECONDS)
+        lease, commands = lease_commands(tokens, writing + HOLD_SECONDS)
         self._run_checked(commands, checks, deadline, urgent)
         return lease
 
@@ -207,8 +105,9 @@ class Store:
             commands: list[Command] = [
                 ("GET", flush.version_key) for flush in flushes if flush.version_key
             ]
-            commands += commands_for(each for each in invalidations if isinstance(each, Deletion))
-            commands += map(_replacing, replacements)
+            deletions = (each for each in invalidations if isinstance(each, Deletion))
+            commands += commands_for(deletions, self._clock.monotonic())
+            commands += map(replace_command, replacements)
             versions = iter(self.connection.run(commands, deadline, urgent=True))
             needed = [
                 flush
@@ -216,7 +115,7 @@ class Store:
                 if is_needed(flush, next(versions) if flush.version_key else None)
             ]
             for flush in needed:
-                if not delete_matching(self.connection, flush.pattern, deadline)[1]:
+                if not self.connection.delete_matching(flush.pattern, deadline)[1]:
                     raise CacheUnreachable("a flush ran out of time")
         except BaseException:  # such as KeyboardInterrupt, which undoes no write
             if self._backlog:
@@ -225,9 +124,13 @@ class Store:
             raise
         return needed
 
-    def flush(self, prefix: str, deadline: float) -> tuple[int, bool]:
-        """Delete every key with this prefix. Gives how many, and whether there was time for all."""
-        return delete_matching(self.connection, starting_with(prefix), deadline)
+    def flush(self, arn_prefix: str, deadline: float) -> tuple[int, bool]:
+        """Delete these tables' keys. Gives how many, and whether there was time for all."""
+        pattern = starting_with(self.keys.prefix(arn_prefix))
+        return self.connection.delete_matching(pattern, deadline)
+
+    def ping(self, deadline: float) -> None:
+        self.connection.run([("GET", self.keys.prefix("probe"))], deadline)
 
     def close(self) -> None:
         if self._backlog:
@@ -257,71 +160,3 @@ def _verify(checks: Sequence[VersionCheck], versions: Sequence[bytes | None]) ->
     for check, version in zip(checks, versions, strict=True):
         if version != check.expected:
             raise TableChanged(check.table_name)
-
-
-def _filling(claim: Claim, answer: Params | None) -> Command:
-    slot, token = claim.entry.slot, claim.token
-    if answer is None or not (held := _held(token, answer)):
-        return _script(_ABANDON, slot, token)
-    return _script(_FILL, slot, token, held, _expiry(claim), int(not _is_lease(token)))
-
-
-def _replacing(replacement: Replacement) -> Command:
-    entry, lease, answer = replacement
-    token = _new_token()
-    if held := _held(token, answer):
-        return _script(_REPLACE, entry.slot, lease, token, held, _ms(entry.ttl))
-    return ("DEL", entry.slot[0])
-
-
-def _script(source: str, slot: Slot, *arguments: bytes | int) -> Command:
-    # The whole source each time: it is short, and a new or restarted node needs no preparing.
-    return ("EVAL", source, 3, *slot, slot[0] + HOLD, *arguments)
-
-
-def _is_lease(token: bytes) -> bool:
-    return token[2 * _RANDOM_BYTES :] == _LEASE
-
-
-def _new_token() -> bytes:
-    return os.urandom(_RANDOM_BYTES).hex().encode()
-
-
-def _ms(seconds: float) -> int:
-    return max(round(seconds * 1000), 1) if seconds else 0
-
-
-def _expiry(claim: Claim) -> int:
-    _, ttl, settle = claim.entry
-    if _is_lease(claim.token):
-        limits = (_UNDER_LEASE_MS, _ms(ttl), _ms(settle))
-        return claim.made_at + min(filter(None, limits))
-    if not ttl:
-        return 0
-    expiry = claim.made_at + _ms(ttl)
-    if settle:
-        settled_at = int(claim.token[2 * _RANDOM_BYTES :]) + _ms(settle)
-        if claim.made_at < settled_at:
-            return min(expiry, settled_at)
-    return expiry
-
-
-def _held(token: bytes, answer: Params) -> bytes | None:
-    """None if the answer cannot be written down, and so is not cached."""
-    with suppress(TypeError):
-        return token + _JSON + orjson.dumps(answer)
-    with suppress(TypeError):
-        return token + _JSON_WITH_BINARY + wire.dumps(answer)
-    return None
-
-
-def _answer(token: bytes | None, held: bytes | None) -> Params | None:
-    if not token or not held or not held.startswith(token):
-        return None
-    end = len(token)
-    if held[end] == _BEING_FILLED[0]:
-        return None
-    answer: Params = orjson.loads(held[end + 1 :])
-    if held[end] == _JSON_WITH_BINARY[0]:
-        wire.decode_binary(answer)
-    return answer

@@ -4,7 +4,6 @@ A writer's own settings decide only what it stores. It invalidates whatever any 
 cached.
 """
 
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,25 +11,28 @@ from typing import NamedTuple
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core import (
-    CACHE_UNAVAILABLE,
     MALFORMED,
+    CacheOptions,
+    CacheUnavailable,
     Catalog,
+    Clock,
     Params,
     Reply,
     Request,
     Stage,
     Table,
     Write,
+    client_error,
     is_as_stored,
     may_have_applied,
-    refusal,
     writes_in,
 )
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.invalidation import HOLD_SECONDS, Deletion, Flush, Invalidation
-from sunward.stages.cache.keys import Keys, Slot
+from sunward.stages.cache.keys import Slot
 from sunward.stages.cache.schemas import SharedSchemas
-from sunward.stages.cache.store import Entry, Replacement, Store, TableChanged
+from sunward.stages.cache.scripts import Entry, Replacement
+from sunward.stages.cache.store import Store, TableChanged
 
 
 class _Touched(NamedTuple):
@@ -56,24 +58,23 @@ class Writer:
         following: Stage,
         store: Store,
         catalog: Catalog,
-        forget: Callable[[str], None],
-        keys: Keys,
-        schemas: SharedSchemas,
-        required: bool,
+        options: CacheOptions,
+        region: str,
+        clock: Clock,
     ) -> None:
         self._following = following
         self._store = store
         self._catalog = catalog
-        self._forget = forget
-        self._keys = keys
-        self._schemas = schemas
-        self._required = required
+        self._options = options
+        self._clock = clock
+        self._keys = store.keys
+        self._schemas = SharedSchemas(store, region)
 
     def send(self, request: Request) -> Reply:
         writes, lease = self._begin(request)
         wanted = request.params.get("ReturnValues", "NONE")
-        borrowing = lease and request.operation == "UpdateItem" and wanted == "NONE"
-        if borrowing:
+        needs_new_item = lease and request.operation == "UpdateItem" and wanted == "NONE"
+        if needs_new_item:
             request = request.with_params({**request.params, "ReturnValues": "ALL_NEW"})
         try:
             reply = self._following.send(request)
@@ -86,23 +87,24 @@ class Writer:
         try:
             self._finish(request, writes, lease, reply.response, reply.may_land_again)
         except CacheUnreachable:
-            if self._required and writes.cached:
+            if self._options.required_for_writes and writes.cached:
                 message = "The table was written, but the cache could not be told."
-                raise refusal(request.operation, "InternalServerError", message, 500) from None
-        if borrowing:
+                raise client_error(request.operation, "InternalServerError", message, 500) from None
+        if needs_new_item:
             reply.response.pop("Attributes", None)
         return reply
 
     def _begin(self, request: Request) -> tuple[_Writes, bytes | None]:
+        asked = _writes_of(request.operation, request.params)
         for _ in ("as remembered", "as described again"):
-            writes = self._sorted(_writes_of(request.operation, request.params), self._catalog.get)
+            writes = self._classify(asked, lambda name: self._catalog.get(name, request))
             try:
                 return writes, self._lease(request, writes.cached)
             except TableChanged as changed:
-                self._forget(changed.name)
+                self._catalog.forget(changed.name)
         return writes, None
 
-    def _sorted(self, writes: Iterable[Write], look_up: Callable[[str], Table | None]) -> _Writes:
+    def _classify(self, writes: Iterable[Write], look_up: Callable[[str], Table | None]) -> _Writes:
         found = _Writes([], [])
         tables: dict[str, Table | None] = {}
         for write in writes:
@@ -120,14 +122,15 @@ class Writer:
     def _lease(self, request: Request, cached: list[_Touched]) -> bytes | None:
         if not cached:
             return None
+        required = self._options.required_for_writes
         tokens = dict.fromkeys(token for item in cached for token in (item.slot[0], *item.pages))
         checks = list({check for item in cached for check in self._keys.checks(item.table)})
         try:
-            return self._store.lease(tokens, checks, request.deadline, urgent=self._required)
+            return self._store.lease(tokens, checks, request.deadline, urgent=required)
         except CacheUnreachable as error:
-            if self._required:
+            if required:
                 message = f"The cache is out of reach ({error}), and is required for writes."
-                raise refusal(request.operation, CACHE_UNAVAILABLE, message, 503) from None
+                raise CacheUnavailable.of(request.operation, message) from None
             return None
 
     def _finish(
@@ -138,7 +141,7 @@ class Writer:
         response: Params | None,
         may_land_later: bool,
     ) -> None:
-        hold_until = time.monotonic() + HOLD_SECONDS if may_land_later else 0
+        hold_until = self._clock.monotonic() + HOLD_SECONDS if may_land_later else 0
         answers = {}
         if lease and response is not None and not may_land_later:
             answers = self._new_answers(request, writes.cached, response)
@@ -149,7 +152,7 @@ class Writer:
         for _, table, slot, pages in writes.touched + recalled:
             invalidations += (Deletion(token, hold_until) for token in pages)
             if lease and slot in answers:
-                entry = Entry(slot, table.caching.item_ttl)
+                entry = Entry(slot, table.item_ttl)
                 replacements.append(Replacement(entry, lease, answers[slot]))
             else:
                 invalidations += Deletion(slot[0], hold_until), Deletion(slot[1])
@@ -158,7 +161,7 @@ class Writer:
         distinct = dict.fromkeys([*invalidations, *unchecked])
         for flush in self._store.invalidate(distinct, request.deadline, replacements):
             if flush in unchecked:
-                self._forget(unchecked[flush])
+                self._catalog.forget(unchecked[flush])
 
     def _flush_if_rekeyed(self, table: Table) -> Flush:
         keys = self._keys
@@ -173,14 +176,16 @@ class Writer:
         names = {write.table_name for write in unknown}
         if applied:
             for name in names:
-                if self._catalog.get(name):
-                    self._forget(name)  # the write fitted the table, so the key is out of date
+                if self._catalog.get(name, request):
+                    self._catalog.forget(
+                        name
+                    )  # the write fitted the table, so the key is out of date
         try:
             tables = {name: self._schemas.recall(name, request.deadline) for name in names}
         except CacheUnreachable:
             flushes += (Flush(self._keys.all_named(name)) for name in names)
             return []
-        touched, misfits = self._sorted(unknown, tables.get)
+        touched, misfits = self._classify(unknown, tables.get)
         for write in misfits if applied else ():
             if table := tables[write.table_name]:
                 flushes.append(Flush(self._keys.answers_of(table.arn)))
@@ -194,7 +199,7 @@ class Writer:
             return {}  # a repeated token succeeds without writing anything
         left = _writes_of("BatchWriteItem", {"RequestItems": response.get("UnprocessedItems", {})})
         tables = {item.write.table_name: item.table for item in cached}
-        unprocessed = {item.slot for item in self._sorted(left, tables.get).touched}
+        unprocessed = {item.slot for item in self._classify(left, tables.get).touched}
         returned = request.params.get("ReturnValues") == "ALL_NEW" and response.get("Attributes")
         answers: dict[Slot, Params] = {}
         for write, table, slot, _ in cached:

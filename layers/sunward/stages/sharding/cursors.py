@@ -11,7 +11,7 @@ from typing import Literal
 
 from botocore.exceptions import ClientError
 
-from sunward.core import MALFORMED, Index, Item, KeyAttribute, Table, refusal, wire
+from sunward.core import MALFORMED, Index, InvalidRequest, Item, KeyAttribute, Table, wire
 from sunward.stages.sharding.conditions import as_stored
 
 KEEP_STAMP = "KeepStampInLastEvaluatedKey"
@@ -72,4 +72,4 @@ def _invalid(operation: str, table: Table, index: Index) -> ClientError:
         "The provided starting key is invalid. This index is sharded, and takes a "
         f"LastEvaluatedKey or a key with exactly these attributes: {wanted}."
     )
-    return refusal(operation, "ValidationException", message)
+    return InvalidRequest.of(operation, message)

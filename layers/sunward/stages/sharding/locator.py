@@ -8,7 +8,7 @@ shard that holds it now. If it has left the index, its neighbours tell which cou
 from collections import OrderedDict
 from functools import partial
 
-from sunward.core import Index, Item, Stopwatch, Table, concurrently, identity
+from sunward.core import Clock, Index, Item, Stopwatch, Table, concurrently, identity
 from sunward.stages.sharding.conditions import Conditions, with_conditions
 from sunward.stages.sharding.cursors import full_key
 from sunward.stages.sharding.reads import Reads
@@ -21,7 +21,8 @@ _NEIGHBOURS = 3
 
 
 class Locator:
-    def __init__(self, table: Table, index: Index) -> None:
+    def __init__(self, table: Table, index: Index, clock: Clock) -> None:
+        self._clock = clock
         self._table = table
         self._index = index
         self._key = full_key(table, index)
@@ -31,7 +32,7 @@ class Locator:
     def saw(self, key: Item, shard: int) -> None:
         hashed = key_hash(self._table, key)
         self._seen.pop(hashed, None)
-        self._seen[hashed] = shard, Stopwatch()
+        self._seen[hashed] = shard, Stopwatch(self._clock)
         if len(self._seen) > REMEMBERED_ITEMS:
             self._seen.popitem(last=False)
 
@@ -50,7 +51,7 @@ class Locator:
                 if self._is_among(key, items):
                     return shard
                 near[shard] = items
-        # In doubt, the earliest: that can repeat items, where a later one could lose them.
+        # If several are possible, take the earliest: it can repeat items, but never lose one.
         return (min if forward else max)(hashed % count for count in self._counts_used(near))
 
     def _near(self, key: Item, reads: Reads, limit: int, shard: int) -> list[Item]:

@@ -2,7 +2,16 @@
 
 from contextlib import suppress
 
-from sunward.core import MALFORMED, MAX_EXPRESSION_LENGTH, Index, Item, Params, Table, refusal
+from sunward.core import (
+    MALFORMED,
+    MAX_EXPRESSION_LENGTH,
+    Clock,
+    Index,
+    InvalidRequest,
+    Item,
+    Params,
+    Table,
+)
 from sunward.stages.sharding.conditions import PROJECTIONS, in_shard
 from sunward.stages.sharding.cursors import from_cursor, is_cursor, read_key
 from sunward.stages.sharding.locator import Locator
@@ -14,10 +23,10 @@ from sunward.stages.sharding.stamps import stamp
 class Pages:
     """Each `LastEvaluatedKey` still has its stamp."""
 
-    def __init__(self, table: Table, index: Index) -> None:
+    def __init__(self, table: Table, index: Index, clock: Clock) -> None:
         self._table = table
         self._index = index
-        self._locator = Locator(table, index)
+        self._locator = Locator(table, index, clock)
 
     def query(self, query: Params, reads: Reads) -> Params:
         has_condition = query.get("KeyConditionExpression", "").strip() or "KeyConditions" in query
@@ -62,7 +71,7 @@ class Pages:
                     f"Invalid {field}: Expression size has exceeded the maximum allowed size; "
                     f"expression size: {size}"
                 )
-                raise refusal("Query", "ValidationException", message)
+                raise InvalidRequest.of("Query", message)
         if query.get("Select") == "COUNT" and query.keys() & PROJECTIONS:
             first_page = {name: part for name, part in query.items() if name != "ExclusiveStartKey"}
             message = "Select=COUNT takes no projection."

@@ -3,9 +3,15 @@
 from functools import reduce
 from typing import NoReturn
 
-from botocore.exceptions import ClientError
-
-from sunward.core import Params, Request, Stage, add_capacity, code_of, item_size, refusal
+from sunward.core import (
+    AccessDenied,
+    InvalidRequest,
+    Params,
+    Request,
+    Stage,
+    add_capacity,
+    item_size,
+)
 from sunward.stages.sharding.conditions import PROJECTIONS, unfiltered
 
 _BYTES_PER_UNIT = 8192
@@ -35,7 +41,7 @@ class Reads:
     def refuse(self, query: Params, message: str) -> NoReturn:
         """In DynamoDB's words. `message` is for an emulator that lets the query through."""
         self.send(query)
-        raise refusal("Query", "ValidationException", message)
+        raise InvalidRequest.of("Query", message)
 
     def look_at(self, query: Params) -> list[Params]:
         """The first items of a query of Sunward's own. The caller's policy need not allow it."""
@@ -43,10 +49,8 @@ class Reads:
             page = self.send(query)
             while not page["Items"] and "LastEvaluatedKey" in page:
                 page = self.send(query | {"ExclusiveStartKey": page["LastEvaluatedKey"]})
-        except ClientError as error:
-            if code_of(error) == "AccessDeniedException":
-                return []
-            raise
+        except AccessDenied:
+            return []
         items: list[Params] = page["Items"]
         return items
 

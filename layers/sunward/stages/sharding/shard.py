@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any, NamedTuple
 
-from sunward.core import Index, Item, Params, item_size, refusal, sort_order
+from sunward.core import Index, InvalidRequest, Item, Params, item_size, sort_order
 from sunward.stages.sharding.conditions import in_shard
 from sunward.stages.sharding.cursors import Position
 from sunward.stages.sharding.stamps import stamp
@@ -98,5 +98,5 @@ class Shard:
             key = {name: source[name] for name in self._key}
         except KeyError as missing:  # the projection has a path such as `id.x`, which finds nothing
             message = f"Invalid ProjectionExpression: key attribute {missing} has no nested parts."
-            raise refusal("Query", "ValidationException", message) from None
+            raise InvalidRequest.of("Query", message) from None
         return Step(self.rank_of(key), key, item, item_size(item) if item else 0)

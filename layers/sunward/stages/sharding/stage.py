@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 from sunward.core import (
     MALFORMED,
     WRITES,
+    Clock,
     Item,
     Params,
     Reply,
@@ -38,11 +39,13 @@ _DESCRIPTIONS = (
 class ShardStage:
     """Stamps each write, and merges each page of a sharded index. Its answers have stamps."""
 
-    def __init__(self, following: Stage, tables: Iterable[Table], region: str) -> None:
+    def __init__(
+        self, following: Stage, tables: Iterable[Table], region: str, clock: Clock
+    ) -> None:
         self._following = following
         self._tables = {table.name: table for table in tables}
         self._pages = {
-            (table.name, index.name): Pages(table, index)
+            (table.name, index.name): Pages(table, index, clock)
             for table in self._tables.values()
             for index in table.sharded_indexes
         }

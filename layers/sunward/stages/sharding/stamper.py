@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-from botocore.exceptions import ClientError
-
-from sunward.core import Index, Item, Params, Request, Stage, Table, code_of
+from sunward.core import ConditionFailed, Index, Item, Params, Request, Stage, Table
 
 
 class Stamper:
@@ -29,10 +27,8 @@ class Stamper:
         request = Request("UpdateItem", _empty_update(table, item), deadline, forward=False)
         try:
             self._pipeline.send(request)
-        except ClientError as error:
-            if code_of(error) == "ConditionalCheckFailedException":
-                return False
-            raise
+        except ConditionFailed:
+            return False
         return True
 
 

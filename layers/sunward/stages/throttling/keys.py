@@ -1,7 +1,7 @@
-"""Lanes: the things that DynamoDB throttles apart, and which of them a request is seen to use.
+"""Throttle keys: the tables, indexes and partitions that DynamoDB throttles separately.
 
 A delete, or an update that leaves an index's key alone, may or may not touch that index. It is
-given the benefit of the doubt, and joins the index's key only once it has been throttled there.
+assumed not to, until that index has throttled it.
 """
 
 from collections import Counter
@@ -46,18 +46,18 @@ def keys_used(request: Request, catalog: Catalog) -> Counter[ThrottleKey]:
     keys: Counter[ThrottleKey] = Counter()
     with suppress(*MALFORMED):
         for write in writes_in(request.operation, request.params):
-            if table := if_describable(catalog, write.table_name):
+            if table := if_describable(catalog, write.table_name, request):
                 keys.update(_written(table, write))
         for name, read in reads_in(request.params) if request.operation in READS else ():
-            if table := if_describable(catalog, name):
+            if table := if_describable(catalog, name, request):
                 keys.update(_read(table, read))
     return keys
 
 
 def keys_blamed(
-    cause: Diagnosis, used: Counter[ThrottleKey], catalog: Catalog
+    cause: Diagnosis, used: Counter[ThrottleKey], catalog: Catalog, request: Request
 ) -> list[ThrottleKey]:
-    table = if_describable(catalog, cause.table) if cause.table else None
+    table = if_describable(catalog, cause.table, request) if cause.table else None
     if not table or not cause.access or cause.limit == "unknown":
         return []
     whole = ThrottleKey(table.arn, cause.index, cause.access, WHOLE)

@@ -10,7 +10,6 @@ import copy
 import math
 import random
 import threading
-import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import blake2b
@@ -20,14 +19,15 @@ from botocore.exceptions import ClientError
 
 from sunward.core import (
     Catalog,
+    Clock,
     Counters,
     Diagnosis,
     Request,
     after_fork,
+    client_error,
     code_of,
     details,
     message_of,
-    refusal,
     throttled_entries,
 )
 from sunward.stages.throttling.keys import ThrottleKey, keys_blamed, keys_used, table_partitions
@@ -58,19 +58,20 @@ _UNPACED = Turn(0, {})
 
 
 class Pacer:
-    def __init__(self, catalog: Catalog, shared: Counters | None) -> None:
+    def __init__(self, catalog: Catalog, shared: Counters | None, clock: Clock) -> None:
         self._catalog = catalog
         self._shared = shared
-        self._own = OwnCounters(WINDOW_SECONDS * (REMEMBERED_WINDOWS + 1))
+        self._clock = clock
+        self._own = OwnCounters(WINDOW_SECONDS * (REMEMBERED_WINDOWS + 1), clock)
         self._throttled: dict[ThrottleKey, ClientError] = {}
-        self._wary_until = 0
+        self._pacing_until = 0
 
     def take_turn(self, request: Request, joined: Collection[ThrottleKey]) -> Turn:
         """`joined` has the keys that have throttled this very request. Raises `HeldBack`."""
         if not self._throttled:
             return _UNPACED
-        window = _current_window()
-        if window > self._wary_until:
+        window = self._window()
+        if window > self._pacing_until:
             self._throttled = {}
         used = keys_used(request, self._catalog) | Counter(joined)
         errors = {key: error for key in used if (error := self._throttled.get(key))}
@@ -79,7 +80,9 @@ class Pacer:
             self._add({_name(key, window, "sent"): -used[key] for key in errors}, request.deadline)
             # Anywhere in the next window, or those who wait would all arrive at once.
             again = (window + 1 + 0.8 * random.random()) * WINDOW_SECONDS
-            raise HeldBack(full, _repeated(errors[full], request.operation), again - time.time())
+            raise HeldBack(
+                full, _repeated(errors[full], request.operation), again - self._clock.time()
+            )
         return turn
 
     def note(
@@ -88,13 +91,15 @@ class Pacer:
         """Count a throttled attempt. Gives the keys that it was throttled in."""
         used = keys_used(request, self._catalog)
         keys = {
-            key for each in (why, *why.others) for key in keys_blamed(each, used, self._catalog)
+            key
+            for each in (why, *why.others)
+            for key in keys_blamed(each, used, self._catalog, request)
         }
         if not keys and throttled_entries(error):
             keys = table_partitions(request, self._catalog)
         changes = {}
         for key in keys:
-            window = turn.window if key in turn.counted else _current_window()
+            window = turn.window if key in turn.counted else self._window()
             changes[_name(key, window, "refused")] = used[key] or 1
             if key not in turn.counted:
                 changes[_name(key, window, "sent")] = used[key] or 1
@@ -102,9 +107,12 @@ class Pacer:
             if len(self._throttled) > MAX_THROTTLE_KEYS:
                 self._throttled = {}
             self._throttled.update(dict.fromkeys(keys, _repeated(error, request.operation)))
-            self._wary_until = _current_window() + REMEMBERED_WINDOWS
+            self._pacing_until = self._window() + REMEMBERED_WINDOWS
             self._add(changes, request.deadline)
         return keys
+
+    def _window(self) -> int:
+        return int(self._clock.time() / WINDOW_SECONDS)
 
     def _count(self, turn: Turn, deadline: float) -> ThrottleKey | None:
         """Counts the turn as sent. Gives a key that had no room for it, if there is one."""
@@ -123,7 +131,7 @@ class Pacer:
             if not any(refused):
                 self._throttled.pop(key, None)
                 continue
-            self._wary_until = turn.window + REMEMBERED_WINDOWS
+            self._pacing_until = turn.window + REMEMBERED_WINDOWS
             if sent[0] - items >= _allowance(sent, refused):
                 full = key
         return full
@@ -145,10 +153,6 @@ def _allowance(sent: Sequence[int], refused: Sequence[int]) -> float:
     return math.inf
 
 
-def _current_window() -> int:
-    return int(time.time() / WINDOW_SECONDS)
-
-
 def _name(key: ThrottleKey, window: int, kind: str) -> str:
     digest = blake2b(repr(key).encode(), digest_size=16).hexdigest()
     return f"{key.arn}:{{{digest}}}:{kind}:{window}"
@@ -160,12 +164,17 @@ def _repeated(error: ClientError, operation: str) -> ClientError:
     fields.pop("ResponseMetadata", None)
     if fields.pop("CancellationReasons", None):  # they fit only the transaction that got them
         del fields["Error"]
-        return refusal(operation, "ThrottlingException", "An item is being throttled.", **fields)
-    return refusal(operation, code_of(error), message_of(error), **fields)
+        return client_error(
+            operation, "ThrottlingException", "An item is being throttled.", **fields
+        )
+    return client_error(operation, code_of(error), message_of(error), **fields)
 
 
 class OwnCounters:
-    def __init__(self, lifetime: float) -> None:
+    """For a process that has no cache to share its counts through."""
+
+    def __init__(self, lifetime: float, clock: Clock) -> None:
+        self._clock = clock
         self._lifetime = lifetime
         self._reset()
         after_fork(self._reset)
@@ -176,7 +185,7 @@ class OwnCounters:
         """Each value and its expiry, in the order in which they were made."""
 
     def add(self, changes: Mapping[str, int], read: Sequence[str]) -> list[int]:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         with self._lock:
             counts = self._counts
             while counts and counts[oldest := next(iter(counts))][1] < now:

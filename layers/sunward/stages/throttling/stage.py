@@ -2,7 +2,6 @@
 
 import logging
 import random
-import time
 import uuid
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -11,6 +10,7 @@ from sunward.core import (
     UNPROCESSED,
     WRITES,
     Catalog,
+    Clock,
     Counters,
     Diagnosis,
     Meter,
@@ -23,7 +23,6 @@ from sunward.core import (
     never_sent,
     tables_in,
     throttled_entries,
-    until,
 )
 from sunward.stages.throttling.keys import ThrottleKey
 from sunward.stages.throttling.pacer import HeldBack, Pacer
@@ -46,7 +45,7 @@ QUIET_SECONDS = 10
 class _Attempts:
     """One request's way through its attempts."""
 
-    def __init__(self, request: Request, most: float) -> None:
+    def __init__(self, request: Request, most: float, clock: Clock) -> None:
         self.request = request
         self.count = 0
         self.partial: Reply | None = None
@@ -56,6 +55,7 @@ class _Attempts:
         self.cancellation: ClientError | None = None
         """DynamoDB's last answer to a throttled transaction, with a reason for each entry."""
         self._most = most
+        self._clock = clock
         self._setbacks = 0
         self._faults = 0
         self._unknown_outcome: Exception | None = None
@@ -74,7 +74,7 @@ class _Attempts:
 
     def failed(self, error: Exception) -> bool:
         """Whether another attempt may help, after anything but throttling."""
-        if has_unknown_outcome(self.request, error):
+        if _has_unknown_outcome(self.request, error):
             self._unknown_outcome, self._may_land_again = error, True
         self._faults += 1
         return self._faults < MAX_FAULTS and _is_transient(self.request, error)
@@ -86,10 +86,10 @@ class _Attempts:
 
     def wait(self, pause: float) -> bool:
         """Wait for the next attempt, if there can be one."""
-        too_late = time.monotonic() + pause + _TIME_FOR_AN_ATTEMPT > self.request.deadline
+        too_late = self._clock.monotonic() + pause + _TIME_FOR_AN_ATTEMPT > self.request.deadline
         if too_late or self.count >= self._most:
             return False
-        time.sleep(max(pause, 0))
+        self._clock.sleep(max(pause, 0))
         return True
 
     def outcome(self, error: Exception | None) -> Reply:
@@ -110,12 +110,14 @@ class ThrottleStage:
         following: Stage,
         catalog: Catalog,
         meter: Meter,
+        clock: Clock,
         counters: Counters | None = None,
         max_attempts: int | None = None,
     ) -> None:
         self._following = following
-        self._pacer = Pacer(catalog, counters)
-        self._reporter = Reporter(meter)
+        self._pacer = Pacer(catalog, counters, clock)
+        self._reporter = Reporter(meter, clock)
+        self._clock = clock
         self._max_attempts = max_attempts or float("inf")
 
     def send(self, request: Request) -> Reply:
@@ -123,7 +125,7 @@ class ThrottleStage:
             request = request.with_params(
                 {**request.params, "ClientRequestToken": str(uuid.uuid4())}
             )
-        attempts = _Attempts(request, self._max_attempts)
+        attempts = _Attempts(request, self._max_attempts, self._clock)
         while True:
             attempts.count += 1
             error, pause = self._attempt(attempts)
@@ -139,9 +141,9 @@ class ThrottleStage:
             self._reporter.held_back(held.table)
             return attempts.cancellation or held.error, held.seconds
         try:
-            with until(request.before_attempt()):
-                reply = self._following.send(request)
-            if not attempts.answered(reply):
+            attempt = request.with_params(request.params)
+            attempt.cutoff = request.before_attempt()
+            if not attempts.answered(self._following.send(attempt)):
                 return None, None
         except (ClientError, BotoCoreError) as error:
             if isinstance(error, ClientError) and (diagnosis := diagnose(error)):
@@ -172,13 +174,14 @@ def _safe_to_repeat(request: Request) -> bool:
     return request.operation != "UpdateItem"
 
 
-def has_unknown_outcome(request: Request, error: Exception) -> bool:
+def _has_unknown_outcome(request: Request, error: Exception) -> bool:
     return request.operation in WRITES and may_have_applied(error)
 
 
 class Reporter:
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: Meter, clock: Clock) -> None:
         self._meter = meter
+        self._clock = clock
         self._quiet_until: dict[Diagnosis, float] = {}
 
     def throttled(self, request: Request, diagnosis: Diagnosis) -> None:
@@ -187,7 +190,7 @@ class Reporter:
             for table in [cause.table] if cause.table else tables_in(request.params):
                 dimensions = {"table": table, "index": cause.index or "-", "reason": reason}
                 self._meter("Throttles", 1, dimensions)
-        if (now := time.monotonic()) >= self._quiet_until.get(diagnosis, 0):
+        if (now := self._clock.monotonic()) >= self._quiet_until.get(diagnosis, 0):
             self._quiet_until[diagnosis] = now + QUIET_SECONDS
             logger.warning("Throttled. %s", diagnosis)
 

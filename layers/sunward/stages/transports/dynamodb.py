@@ -5,17 +5,30 @@ from typing import Any
 
 from botocore import xform_name
 from botocore.client import BaseClient
-from botocore.exceptions import ChecksumError, ClientError
+from botocore.exceptions import ChecksumError
 
-from sunward.core import SERVED, Params, Reply, Request, sockets, wire
+from sunward.core import (
+    CONTEXT_PARAMETER,
+    SERVED,
+    Clock,
+    Params,
+    Reply,
+    Request,
+    bound_session,
+    typed_error,
+    until,
+    wire,
+)
 
 
 class DynamoDBTransport:
-    def __init__(self, client: BaseClient) -> None:
+    def __init__(self, client: BaseClient, clock: Clock) -> None:
         """Changes how the client sends the operations that the pipeline serves."""
+        self.client = client
+        self._clock = clock
         self._region = client.meta.region_name
         self._methods = {name: getattr(client, xform_name(name)) for name in SERVED}
-        sockets.bounded(client._endpoint.http_session)  # type: ignore[attr-defined]
+        bound_session(client._endpoint.http_session)  # type: ignore[attr-defined]
         events: Any = client.meta.events
         for operation in SERVED:
             retry, parse = f"needs-retry.dynamodb.{operation}", f"before-parse.dynamodb.{operation}"
@@ -24,8 +37,11 @@ class DynamoDBTransport:
             events.register(parse, _parse, unique_id=f"sunward-{parse}")
 
     def send(self, request: Request) -> Reply:
-        with sockets.until(request.cutoff()):
-            return Reply(self._methods[request.operation](**request.params), self._region)
+        params = request.params
+        if request.context:
+            params = {**params, CONTEXT_PARAMETER: request.context}
+        with until(request.attempt_limit(self._clock.monotonic()), self._clock):
+            return Reply(self._methods[request.operation](**params), self._region)
 
 
 def _never_retry(
@@ -40,7 +56,7 @@ def _never_retry(
     http, parsed = response
     if http.status_code >= 300:
         parsed["ResponseMetadata"]["RetryAttempts"] = 0
-        raise ClientError(parsed, operation.name)
+        raise typed_error(parsed, operation.name)
 
 
 def _parse(

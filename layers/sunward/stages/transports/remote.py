@@ -1,8 +1,7 @@
 """One attempt at a region's /dynamodb route."""
 
-import time
 from contextlib import suppress
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from botocore.awsrequest import AWSResponse
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
@@ -14,23 +13,33 @@ from botocore.session import Session
 from sunward.core import (
     UNPROCESSED,
     WRITES,
+    AccessDenied,
+    Clock,
+    ExpiredToken,
+    InvalidRequest,
     Params,
+    RegionUnavailable,
     Reply,
     Request,
     add_requests,
+    client_error,
     halves,
     never_sent,
-    refusal,
-    unavailable,
+    typed_error,
     wire,
 )
 from sunward.protocol import (
+    CACHE_HEADER,
     FORWARD_HEADER,
     ID_HEADER,
     MAX_BODY_BYTES,
     OPERATION_HEADER,
+    REGION_HEADER,
     TIME_HEADER,
     ApiClient,
+    Code,
+    GatewayCode,
+    Route,
 )
 
 _PATH_SECONDS = 300
@@ -42,35 +51,32 @@ _TRIP_SECONDS = 0.5
 """The other region stops this much sooner, so that its answer arrives in time."""
 
 _LONGEST_WAIT = 15
-"""A door gives up after 10 s, and may have had to start first."""
+"""The API function gives up after 10 s, and may have had to start first."""
 
-_GATEWAY_REFUSALS = {
-    "expired_credentials": "ExpiredTokenException",
-    "invalid_signature": "InvalidSignatureException",
+_GATEWAY_REFUSALS: dict[str, str] = {
+    GatewayCode.EXPIRED_CREDENTIALS: ExpiredToken.code,
+    GatewayCode.INVALID_SIGNATURE: "InvalidSignatureException",
 }
 
 
 class RemoteTransport:
     """An error that came from the way there, and not from DynamoDB, has a `Region`."""
 
-    def __init__(self, gateway: ApiClient, model: ServiceModel, validate: bool = True) -> None:
-        """Without `validate`, DynamoDB refuses an invalid request, and not botocore."""
-        self.gateway = gateway
-        self._model = model
-        self._serializer = create_serializer("json", validate)
-        self._use_path_until = 0.0
-
-    @classmethod
-    def at(
-        cls,
+    def __init__(
+        self,
         url: str,
         region: str,
         session: Session | None,
         model: ServiceModel,
+        clock: Clock,
         validate: bool = True,
-    ) -> Self:
-        gateway = ApiClient(url, region, session, (_CONNECT_SECONDS, _LONGEST_WAIT))
-        return cls(gateway, model, validate)
+    ) -> None:
+        """Without `validate`, DynamoDB refuses an invalid request, and not botocore."""
+        self.api = ApiClient(url, region, session, (_CONNECT_SECONDS, _LONGEST_WAIT), clock)
+        self._model = model
+        self._clock = clock
+        self._serializer = create_serializer("json", validate)
+        self._use_path_until = 0.0
 
     def send(self, request: Request) -> Reply:
         operation = self._model.operation_model(request.operation)
@@ -87,20 +93,20 @@ class RemoteTransport:
             "HTTPHeaders": {},
             "RetryAttempts": 0,
         }
-        if document is None or not _from_the_door(response.status_code, document):
+        if document is None or not _is_from_the_function(response.status_code, document):
             raise self._gateway_error(request, response.status_code, document or {})
         if response.status_code != 200:
             code = document.pop("__type").rpartition("#")[2]
             error = {"Code": code, "Message": document.get("message", document.get("Message", ""))}
             document |= {"Error": error, "ResponseMetadata": metadata}
-            raise ClientError(cast(Any, document), request.operation)
+            raise typed_error(document, request.operation)
         if request.operation == "DescribeTable":  # the one answer that holds times
             whole = {"body": response.content, "headers": {}, "status_code": 200}
             document = create_parser("json").parse(whole, cast(Any, operation.output_shape))
         return Reply(
             {**document, "ResponseMetadata": metadata},
-            response.headers.get("Sunward-Region", self.gateway.region),
-            cast(Any, response.headers.get("X-Cache", "bypass")),
+            response.headers.get(REGION_HEADER, self.api.region),
+            cast(Any, response.headers.get(CACHE_HEADER, "bypass")),
         )
 
     def _send_part(self, request: Request, first: Params, rest: Params) -> Reply:
@@ -116,21 +122,23 @@ class RemoteTransport:
         refuses without doing anything, and the operation has to go in the path.
         """
         headers[OPERATION_HEADER] = request.operation
-        if not (remembered := time.monotonic() < self._use_path_until):
-            response = self._post("/dynamodb", request, body, headers)
+        if not (remembered := self._clock.monotonic() < self._use_path_until):
+            response = self._post(Route.DYNAMODB.path, request, body, headers)
             if not _is_unknown_operation(response):
                 return response
-        response = self._post(f"/dynamodb/{request.operation}", request, body, headers)
+        response = self._post(f"{Route.DYNAMODB.path}/{request.operation}", request, body, headers)
         if response.status_code == 403:  # only an upgrade of that region will help
             self._use_path_until = 0.0
         elif response.status_code == 200 and not remembered:
-            self._use_path_until = time.monotonic() + _PATH_SECONDS
+            self._use_path_until = self._clock.monotonic() + _PATH_SECONDS
         return response
 
     def _post(
         self, path: str, request: Request, body: bytes, headers: dict[str, str]
     ) -> AWSResponse:
-        seconds = min(max(request.deadline - time.monotonic(), 2 * _TRIP_SECONDS), _LONGEST_WAIT)
+        seconds = min(
+            max(request.deadline - self._clock.monotonic(), 2 * _TRIP_SECONDS), _LONGEST_WAIT
+        )
         headers[TIME_HEADER] = f"{seconds - _TRIP_SECONDS:.2f}"
         if request.request_id:
             headers[ID_HEADER] = request.request_id
@@ -139,29 +147,32 @@ class RemoteTransport:
         if not request.use_cache:
             headers["Cache-Control"] = "no-cache"
         try:
-            return self.gateway.send("POST", path, body, headers, seconds)
+            return self.api.send(Route.DYNAMODB.method, path, body, headers, seconds)
         except (ConnectionError, HTTPClientError) as error:
             raise self._no_answer(request, type(error).__name__, not never_sent(error)) from None
 
     def _gateway_error(self, request: Request, status: int, problem: Params) -> ClientError:
         code, detail = problem.get("code"), f"{problem.get('detail', 'HTTP')} ({status})"
-        if status == 429 or code == "unavailable":
+        if status == 429 or code == Code.UNAVAILABLE:
             return self._no_answer(request, detail, sent=False)
         if not 300 <= status < 500:
             return self._no_answer(request, detail, sent=True)
-        usual = "AccessDeniedException" if status == 403 else "ValidationException"
-        region = self.gateway.region
+        usual = AccessDenied.code if status == 403 else InvalidRequest.code
+        region = self.api.region
         message = f"The API of {region} refused it: {detail}. {problem.get('hint', '')}".strip()
-        return refusal(
+        return client_error(
             request.operation, _GATEWAY_REFUSALS.get(code or "", usual), message, Region=region
         )
 
     def _no_answer(self, request: Request, cause: str, sent: bool) -> ClientError:
-        region = self.gateway.region
+        region = self.api.region
         if sent and request.operation in WRITES:
             message = f"The write went to {region}, and may or may not have been applied: {cause}."
-            return refusal(request.operation, "InternalServerError", message, 504, Region=region)
-        return unavailable(request.operation, region, f"{region} cannot be reached: {cause}.")
+            return client_error(
+                request.operation, "InternalServerError", message, 504, Region=region
+            )
+        message = f"{region} cannot be reached: {cause}."
+        return RegionUnavailable.of(request.operation, message, Region=region)
 
 
 def _document(response: AWSResponse) -> Params | None:
@@ -177,6 +188,6 @@ def _is_unknown_operation(response: AWSResponse) -> bool:
     return str((document or {}).get("__type")).endswith("#UnknownOperationException")
 
 
-def _from_the_door(status: int, document: Params) -> bool:
-    """Like DynamoDB, the door refuses access with a 400."""
+def _is_from_the_function(status: int, document: Params) -> bool:
+    """Like DynamoDB, the API function refuses access with a 400."""
     return status == 200 or (status != 403 and "__type" in document)

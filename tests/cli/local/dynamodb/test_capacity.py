@@ -3,7 +3,6 @@
 import itertools
 import shlex
 from contextlib import closing, suppress
-from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -12,9 +11,9 @@ from botocore.exceptions import ClientError
 from click.testing import CliRunner
 
 import sunward
-from sunward_cli.local.dynamodb.capacity import buckets
 from sunward_cli.local.run import LocalRun
 from sunward_cli.main import main
+from tests.support.clock import FakeClock
 from tests.support.configs import SHOP, config_from
 from tests.support.local import http
 from tests.support.tables import ORDERS, READINGS, by_status, order, query
@@ -39,22 +38,21 @@ ARN = "arn:aws:dynamodb:us-east-1:000000000000:table/shop-orders"
 JSON = {"Content-Type": "application/json"}
 
 numbers = map(str, itertools.count())
-hours = itertools.count(1)
+CLOCK = FakeClock()
 
 
 @pytest.fixture(scope="module")
 def run():
-    with LocalRun(config_from(CONFIG), port=0, lag=0) as run:
+    with LocalRun(config_from(CONFIG), port=0, lag=0, clock=CLOCK) as run:
         yield run
 
 
 @pytest.fixture(autouse=True)
-def clock(run, monkeypatch):
+def clock(run):
     """The buckets' time stands still, and each test finds them full."""
     eventually(lambda: not run.replication.in_flight)
-    clock = SimpleNamespace(now=next(hours) * 3600.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(buckets, "time", clock)
-    return clock
+    CLOCK.sleep(3600)
+    return CLOCK
 
 
 @pytest.fixture
@@ -160,9 +158,9 @@ def test_the_config_sets_limits_and_a_bucket_holds_one_second(db, clock):
 
     assert accepted(write) == 3
     assert sunward.diagnose(refusal(write)).limit == "provisioned"
-    clock.now += 0.5
+    clock.elapsed += 0.5
     assert accepted(write) == 1
-    clock.now += 60
+    clock.elapsed += 60
     assert accepted(write) == 3
 
 

@@ -1,11 +1,10 @@
 """The connections of `sunward.connect` and of forwards, through failures, age and forks."""
 
 import logging
-import multiprocessing
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from contextvars import ContextVar
 
 import boto3
@@ -19,29 +18,15 @@ from sunward.protocol import ApiClient
 from sunward_cli.local.http.messages import HttpResponse
 from tests.layers.clients.connect.test_connect import read, write
 from tests.support.accelerator import Accelerator
+from tests.support.forking import forks, in_a_child
 from tests.support.waiting import eventually
 from tests.support.world import DOWN, EU, US
-
-forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
 @pytest.fixture
 def accelerator(world):
     with closing(Accelerator(world.us.server.url)) as accelerator:
         yield accelerator
-
-
-def in_a_child(action):
-    """What it returns in a forked process."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe()
-    child = context.Process(target=lambda: sender.send(action()))
-    child.start()
-    with receiver, sender, ExitStack() as cleanup:
-        cleanup.callback(child.join)
-        cleanup.callback(child.kill)
-        assert receiver.poll(10), "the child failed, or is stuck"
-        return receiver.recv()
 
 
 def drop(request, serve):
@@ -270,6 +255,6 @@ def test_the_path_that_is_sent_is_the_one_that_was_signed(world, monkeypatch, pa
 
     monkeypatch.setattr(SigV4Auth, "add_auth", watched)
     world.us.gateway, url = lambda *_: DOWN, world.us.server.url
-    with closing(ApiClient(url, US, get_session(), (5, 5))) as gateway:
+    with closing(ApiClient(url, US, get_session(), (5, 5), time)) as gateway:
         gateway.send("GET", path)
     assert signed == [url + each.target for each in world.us.received]

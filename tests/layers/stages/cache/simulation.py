@@ -7,8 +7,19 @@ from typing import NamedTuple
 import fakeredis
 from botocore.exceptions import ReadTimeoutError
 
-from sunward.core import WRITES, Index, KeyAttribute, Reply, Request, Table, unmetered, writes_in
-from sunward.runtime import CacheSettings
+from sunward.core import (
+    SYSTEM_CLOCK,
+    WRITES,
+    CacheOptions,
+    FixedCatalog,
+    Index,
+    KeyAttribute,
+    Reply,
+    Request,
+    Table,
+    unmetered,
+    writes_in,
+)
 from sunward.stages.cache import CacheStage, Change, Connection, Invalidator, Keys, Store
 from tests.support.scheduler import Scheduler
 from tests.support.tables import ORDERS, by_status, order, query
@@ -46,10 +57,10 @@ class Simulation:
         self.handled = []
         self.records = []
         self.hits = 0
-        store, keys = Store(Connection(self, unmetered, 0.5)), Keys("")
-        settings = CacheSettings("", settle=settle)
-        self.stage = CacheStage(self, store, keys, {ORDERS: TABLE}, settings, "here", unmetered)
-        self.invalidator = Invalidator(store, keys)
+        store = Store(Connection(self, unmetered, 0.5, SYSTEM_CLOCK), Keys(""), SYSTEM_CLOCK)
+        catalog, options = FixedCatalog([TABLE]), CacheOptions(settle=settle)
+        self.stage = CacheStage(self, store, catalog, options, "here", unmetered, SYSTEM_CLOCK)
+        self.invalidator = Invalidator(store)
 
     def play(self):
         actors = [self._reader] * 3 + [self._writer] * 2 + [self._other_region, self._stream]

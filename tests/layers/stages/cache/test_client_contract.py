@@ -9,7 +9,6 @@ import pytest
 import valkey
 
 import sunward
-from sunward_lambdas.handlers.admin import Admin
 from tests.support.answers import answer, error
 from tests.support.configs import SHOP, config_from
 from tests.support.region import MotoRegion
@@ -207,9 +206,7 @@ def test_flush_empties_one_region_and_nothing_else(region, cache_url):
     other = MotoRegion(region.config, cache_url, "eu-west-1")
     for each in (region, other):
         each.get("/tables/users/items/ada")
-    api, region.door = region.door, Admin(region.settings, region.session).door
     assert region.request("POST", "/admin/flush").json == {"deleted": 2, "done": True}
-    region.door = api
     assert [each.get("/tables/users/items/ada").cache for each in (region, other)] == [
         "miss",
         "hit",

@@ -5,7 +5,7 @@ import time
 import orjson
 import pytest
 
-from sunward.stages.cache import plans, store
+from sunward.stages.cache import plans, scripts, store
 from tests.layers.stages.cache.simulation import Simulation, Stale
 
 
@@ -31,13 +31,14 @@ def without_the_token_check(monkeypatch):
     def any_answer(token, held):
         return orjson.loads(held[held.index(b"{") :]) if token and held and b"{" in held else None
 
-    monkeypatch.setattr(store, "_answer", any_answer)
-    monkeypatch.setattr(store, "_FILL", store._FILL.replace("then return end", "then end"))
+    for module in (scripts, store):
+        monkeypatch.setattr(module, "read_answer", any_answer)
+    monkeypatch.setattr(scripts, "_FILL", scripts._FILL.replace("then return end", "then end"))
 
 
 def without_the_lease_check(monkeypatch):
-    unchecked = store._REPLACE.replace("redis.call('GET', KEYS[1]) ~= ARGV[1]", "false")
-    monkeypatch.setattr(store, "_REPLACE", unchecked)
+    unchecked = scripts._REPLACE.replace("redis.call('GET', KEYS[1]) ~= ARGV[1]", "false")
+    monkeypatch.setattr(scripts, "_REPLACE", unchecked)
 
 
 def without_strong_reads(monkeypatch):

@@ -1,18 +1,14 @@
 from urllib.parse import parse_qs, urlsplit
 
 from botocore.session import get_session
-from valkey import Valkey
 
-from sunward.runtime import CacheSettings
-from sunward.stages.cache.servers import Dialler
+from sunward.core import Cache
+from sunward.stages.cache import servers_for
 
 
 def test_a_deployed_cache_is_reached_over_verified_tls_with_an_iam_token():
-    settings = CacheSettings("valkeys://shop-user@cache.invalid:6379", iam_name="shop-cache")
-    client = Valkey.from_url(
-        **Dialler(settings, get_session(), "eu-west-1").arguments(settings.url)
-    )
-    connection = client.connection_pool.make_connection()
+    cache = Cache("valkeys://shop-user@cache.invalid:6379")
+    connection = servers_for(cache, get_session(), "eu-west-1", "shop-cache")._primary._connect()
     assert (connection.host, connection.check_hostname) == ("cache.invalid", True)
 
     user, token = connection.credential_provider.get_credentials()

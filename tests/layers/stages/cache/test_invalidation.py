@@ -80,7 +80,7 @@ def test_a_writer_that_may_not_describe_the_table_invalidates_too(reader, server
 def test_a_writer_that_avoids_the_cache_after_a_failure_still_invalidates(
     reader, server, monkeypatch
 ):
-    monkeypatch.setattr(connection, "FIRST_REST", 600)
+    monkeypatch.setattr(connection, "FIRST_OPEN_SECONDS", 600)
     monkeypatch.setattr(backlog, "FIRST_PAUSE", 600)
     with cached_client(f"{server.url}?client_name=resting", timeout=5) as writer:
         refuse_writes(server)

@@ -37,7 +37,7 @@ def test_a_cache_that_starts_late_is_used_once_it_is_there(plain, server, caplog
 
 
 def test_a_silent_cache_is_waited_for_once(plain, server, monkeypatch):
-    monkeypatch.setattr(connection, "FIRST_REST", 600)
+    monkeypatch.setattr(connection, "FIRST_OPEN_SECONDS", 600)
     metrics = []
     with cached_client(server.url, lambda name, *_: metrics.append(name), timeout=0.1) as client:
         server.freeze()

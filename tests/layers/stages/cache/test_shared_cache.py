@@ -16,6 +16,7 @@ import pytest
 import valkey
 
 import sunward
+from sunward.core import SYSTEM_CLOCK
 from sunward.stages.cache import backlog, connection
 from sunward_cli.tables import table_definitions
 from tests.support.configs import SHOP, config_from
@@ -74,7 +75,9 @@ class Trial:
         self.counts = Counter()
         self.reference = create_tables(boto3.client("dynamodb", "us-west-2"))
         # A process has one backlog for each URL, so a URL of its own makes a client a process.
-        self.region = MotoRegion(config_from(CONFIG), f"{server.url}?client_name=stack")
+        self.region = MotoRegion(
+            config_from(CONFIG), f"{server.url}?client_name=stack", clock=SYSTEM_CLOCK
+        )
         self.processes = [self._connected()]
         self.processes += (self._on_its_own(server, name) for name in SETTINGS)
         for process in self.processes:
@@ -84,7 +87,9 @@ class Trial:
     def _connected(self):
         client = self.region.connected(sunward.client, on_metric=self._count)
         return Process(
-            "connected", client, backlog.backlog_for(self.region.settings.cache.url).pending
+            "connected",
+            client,
+            backlog.backlog_for(self.region.settings.cache.url, SYSTEM_CLOCK).pending,
         )
 
     def _on_its_own(self, server, name):
@@ -92,7 +97,7 @@ class Trial:
         cache = sunward.Cache(url, timeout=TIMEOUT, **SETTINGS[name])
         session = boto3.Session(botocore_session=self.region.session)
         client = sunward.client(cache=cache, session=session, on_metric=self._count)
-        return Process(name, client, backlog.backlog_for(url).pending)
+        return Process(name, client, backlog.backlog_for(url, SYSTEM_CLOCK).pending)
 
     def _count(self, metric, number, _):
         self.counts[metric] += number
@@ -173,8 +178,8 @@ class Trial:
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_every_client_answers_as_boto3_does(aws, server, monkeypatch, seed):
-    monkeypatch.setattr(connection, "FIRST_REST", 0.05)
-    monkeypatch.setattr(connection, "LONGEST_REST", 0.2)
+    monkeypatch.setattr(connection, "FIRST_OPEN_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "LONGEST_OPEN_SECONDS", 0.2)
     monkeypatch.setattr(backlog, "_EXCHANGE_SECONDS", 0.5)
     with valkey.from_url(server.url) as admin, ExitStack() as cleanup:
         trial = Trial(seed, server, cleanup)

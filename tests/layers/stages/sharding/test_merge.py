@@ -1,6 +1,5 @@
 """Merging shards in moto, which users test with."""
 
-import multiprocessing
 import random
 import threading
 from contextlib import closing
@@ -11,6 +10,7 @@ import pytest
 import sunward
 from sunward.core import sort_order
 from tests.support.configs import config_from
+from tests.support.forking import forks, in_a_child
 from tests.support.region import MotoRegion
 from tests.support.tables import order
 
@@ -141,17 +141,10 @@ def test_every_shards_request_sees_the_callers_context(aws):
     assert threads != {threading.get_ident()}
 
 
-@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@forks
 def test_a_forked_child_reads_on_from_its_parents_page(aws):
     _, connected = twins("number", 4)
     with connected as client:
         fill(client, 6)
         start = client.query(**NEW, Limit=2)["LastEvaluatedKey"]
-
-        def read_on():
-            assert client.query(**NEW, ExclusiveStartKey=start)["Count"] == 4
-
-        child = multiprocessing.get_context("fork").Process(target=read_on, daemon=True)
-        child.start()
-        child.join(30)
-        assert child.exitcode == 0
+        assert in_a_child(lambda: client.query(**NEW, ExclusiveStartKey=start)["Count"]) == 4

@@ -38,7 +38,7 @@ def setting(aws, clock):
     with ExitStack() as stack:
 
         def setting(cache_url, processes):
-            region = MotoRegion(config_from(SHOP), cache_url)
+            region = MotoRegion(config_from(SHOP), cache_url, clock=clock)
             region.wire.intercept = index = HotIndex(clock)
             once = Config(retries={"total_max_attempts": 1})
             clients = [region.connected(sunward.client, config=once) for _ in range(processes)]
@@ -94,7 +94,7 @@ def test_processes_share_the_pace_through_the_cache(setting, clock, each_cache_u
     assert index.outcomes["refused"] <= 4 * 3  # each on its own would probe once in every window
 
 
-def test_nothing_else_is_held_back_and_the_lane_opens_again(setting, clock):
+def test_nothing_else_is_held_back_and_the_pacing_ends(setting, clock):
     index, (client,) = setting(None, 1)
     offer([client], clock, 3)
     assert None in [put(client) for _ in range(20)]

@@ -5,8 +5,6 @@ import sunward
 from tests.support.answers import answer, error, throttling
 from tests.support.tables import ORDERS, order
 
-pytestmark = pytest.mark.usefixtures("clock")
-
 PUT = {"TableName": ORDERS, "Item": order()}
 ADD = {
     "TableName": ORDERS,
@@ -44,7 +42,7 @@ def test_constant_throttling_is_answered_within_the_lambdas_time(region, clock):
     region.wire.intercept = lambda *_: throttling()
     response = region.put("/tables/orders/items/ada/1")
     assert (response.status, response.headers["Retry-After"]) == (429, "1")
-    assert 0.5 < clock.slept < 2.5
+    assert 0.5 < clock.elapsed < 2.5
 
 
 def test_only_a_batchs_unprocessed_part_is_sent_again(client, wire):

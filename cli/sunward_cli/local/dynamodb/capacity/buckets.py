@@ -2,14 +2,13 @@
 
 import math
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from sunward.config import Config
 from sunward.config.schema import Capacity
-from sunward.core import Limit
+from sunward.core import Clock, Limit
 
 Access = Literal["read", "write"]
 
@@ -42,7 +41,8 @@ class Bucket(NamedTuple):
 class Buckets:
     """Each holds one second of its rate. Full ones are forgotten, which bounds the memory."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self._clock = clock
         self._usual = dict(_usual_rates(config))
         self._rates = {resource: dict(rates) for resource, rates in self._usual.items()}
         self._lock = threading.Lock()
@@ -72,7 +72,9 @@ class Buckets:
     def may_refuse(self, table: str, access: Access) -> bool:
         """Whether any bucket of the table or of its indexes may be empty. Cheap to ask."""
         subject = table, access
-        return subject in self._closed or self._empty_until.get(subject, 0) > time.monotonic()
+        return (
+            subject in self._closed or self._empty_until.get(subject, 0) > self._clock.monotonic()
+        )
 
     def draws(self, charges: list[Charge]) -> dict[Bucket, float]:
         units: defaultdict[Bucket, float] = defaultdict(float)
@@ -90,13 +92,13 @@ class Buckets:
     ) -> list[Bucket]:
         """Those that would hold less than a unit, once what is `promised` has been paid."""
         with self._lock:
-            now = time.monotonic()
+            now = self._clock.monotonic()
             return [each for each in draws if self._level(each, now) - promised.get(each, 0) < 1]
 
     def pay(self, charges: list[Charge], *, debt: bool = True) -> None:
         draws = self.draws(charges)
         with self._lock:
-            now = time.monotonic()
+            now = self._clock.monotonic()
             if now > self._next_sweep:
                 self._forget_the_full(now)
             for bucket, units in draws.items():

@@ -6,7 +6,6 @@ conditions, and fires the session's events a second time.
 
 import functools
 import threading
-import time
 import weakref
 from concurrent.futures import Future
 from typing import Any
@@ -38,8 +37,8 @@ class DaxCluster:
         weakref.finalize(self, _stop, self._discoveries).atexit = False
         after_fork(self._abandon)
 
-    def node_for(self, operation: str, deadline: float) -> DaxNode:
-        wait = min(sum(self._timeout), _LONGEST_DISCOVERY, deadline - time.monotonic())
+    def node_for(self, operation: str, seconds_left: float) -> DaxNode:
+        wait = min(sum(self._timeout), _LONGEST_DISCOVERY, seconds_left)
         router = self._discover().result(wait)
         node: DaxNode = router.write_client() if operation in WRITES else router.read_client()
         return node

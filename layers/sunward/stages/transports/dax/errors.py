@@ -12,7 +12,7 @@ from botocore.exceptions import (
     ReadTimeoutError,
 )
 
-from sunward.core import THROTTLING_CODES, details, message_of, refusal
+from sunward.core import THROTTLING_CODES, InvalidRequest, client_error, details, message_of
 from sunward.stages.transports.dax.node import Answered, AnswerLost
 from sunward.stages.transports.dax.shapes import as_from_dynamodb
 
@@ -43,7 +43,7 @@ def is_unencodable(error: Exception) -> bool:
 def unencodable(operation: str, error: Exception) -> ClientError:
     why = message_of(error) if isinstance(error, ClientError) else type(error).__name__
     message = f"The DAX client cannot send this request: {_QUOTED_ITEM.sub('', why)}"
-    return refusal(operation, "ValidationException", message)
+    return InvalidRequest.of(operation, message)
 
 
 def translated(operation: str, error: Exception, url: str) -> ClientError | BotoCoreError:
@@ -72,7 +72,7 @@ def _answer(operation: str, error: Any) -> ClientError:
     if code in THROTTLING_CODES:
         message = f"Throttled by DAX or by the table behind it, reason unknown. DAX said: {message}"
         more["ViaDax"] = True
-    answer = refusal(operation, code, message, status, **more)
+    answer = client_error(operation, code, message, status, **more)
     if request_id := error.response.get("ResponseMetadata", {}).get("RequestId"):
         details(answer)["ResponseMetadata"]["RequestId"] = request_id
     return answer

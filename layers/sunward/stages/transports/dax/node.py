@@ -12,7 +12,7 @@ from amazondax.DaxError import DaxServiceError
 from amazondax.Tube import SocketTubePool
 from urllib3.util import wait_for_read
 
-from sunward.core import Item, Params, bound, writes_in
+from sunward.core import Item, Params, bound_socket, writes_in
 
 _EMPTY_MAP = b"\xa0"
 
@@ -37,7 +37,7 @@ class Connections(SocketTubePool):  # type: ignore[misc]
         if has_been_used and wait_for_read(tube._socket, timeout=0):
             self.reset(tube)
             lease = super().get()
-        bound(lease._tube._socket)
+        bound_socket(lease._tube._socket)
         return lease
 
 

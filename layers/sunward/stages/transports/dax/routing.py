@@ -27,23 +27,23 @@ _LEGACY = frozenset(
 
 def goes_through_dax(request: Request, catalog: Catalog) -> bool:
     if request.operation in WRITES:
-        wanted = any(_cached(catalog, name) for name in tables_in(request.params))
+        wanted = any(_cached(catalog, name, request) for name in tables_in(request.params))
     else:
         wanted = _is_cacheable_read(request, catalog)
     return wanted and not _is_invalid_unnoticed(request, catalog)
 
 
-def table_behind_dax(catalog: Catalog, name: str) -> Table | None:
+def table_behind_dax(catalog: Catalog, name: str, request: Request) -> Table | None:
     """DAX knows tables by name, so an ARN counts only if that name means the same table."""
-    table = catalog.get(name)
+    table = catalog.get(name, request)
     if table and name.startswith("arn:"):
-        namesake = catalog.get(name.partition("/")[2])
+        namesake = catalog.get(name.partition("/")[2], request)
         return namesake if namesake and namesake.arn == table.arn else None
     return table
 
 
-def _cached(catalog: Catalog, name: str) -> bool:
-    table = table_behind_dax(catalog, name)
+def _cached(catalog: Catalog, name: str, request: Request) -> bool:
+    table = table_behind_dax(catalog, name, request)
     return table is not None and table.caching.enabled
 
 
@@ -53,17 +53,17 @@ def _is_cacheable_read(request: Request, catalog: Catalog) -> bool:
         return False
     return all(
         not read.get("ConsistentRead")
-        and _cached(catalog, name)
-        and _dax_can_serve(catalog, name, read)
+        and _cached(catalog, name, request)
+        and _dax_can_serve(catalog, name, read, request)
         for name, read in reads_in(request.params)
     )
 
 
-def _dax_can_serve(catalog: Catalog, table_name: str, read: Params) -> bool:
+def _dax_can_serve(catalog: Catalog, table_name: str, read: Params, request: Request) -> bool:
     """Add here any read that DAX or its library would get wrong."""
     # The library joins the key conditions with the filter's operator too.
     joins_keys_with_or = "KeyConditions" in read and read.get("ConditionalOperator") == "OR"
-    table = catalog.get(table_name)
+    table = catalog.get(table_name, request)
     # Nothing says whether DAX knows of partition keys with several attributes.
     index = table.indexes.get(read.get("IndexName", "")) if table else None
     compound = index is not None and index.compound
@@ -73,7 +73,7 @@ def _dax_can_serve(catalog: Catalog, table_name: str, read: Params) -> bool:
 def _is_invalid_unnoticed(request: Request, catalog: Catalog) -> bool:
     """The library drops a key's extra attributes, and lets `Expected` replace an expression."""
     for name, key in _keys(request):
-        table = catalog.get(name)
+        table = catalog.get(name, request)
         if table and key.keys() != {attribute.name for attribute in table.key}:
             return True
     if request.operation == "BatchWriteItem":

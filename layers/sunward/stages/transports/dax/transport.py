@@ -10,12 +10,13 @@ from sunward.core import (
     MALFORMED,
     WRITES,
     Catalog,
+    Clock,
+    ConditionFailed,
     Params,
     Reply,
     Request,
     Stage,
     add_zero_capacity,
-    code_of,
     details,
     tables_in,
     until,
@@ -41,6 +42,7 @@ class DaxTransport:
         dynamodb: Stage,
         catalog: Catalog,
         timeout: tuple[float, float],
+        clock: Clock,
     ) -> None:
         """`timeout` is the seconds to connect, and to wait for an answer. Nothing connects yet."""
         self._url = url
@@ -48,6 +50,7 @@ class DaxTransport:
         self._region = region
         self._dynamodb = dynamodb
         self._catalog = catalog
+        self._clock = clock
         self._cluster = DaxCluster(url, session, region, timeout)
 
     def send(self, request: Request) -> Reply:
@@ -56,9 +59,8 @@ class DaxTransport:
             return self._dynamodb.send(request)
         try:
             return self._through_dax(request, params)
-        except ClientError as error:
-            if code_of(error) == "ConditionalCheckFailedException":
-                self._add_item_if_asked(request, error)
+        except ConditionFailed as error:
+            self._add_item_if_asked(request, error)
             raise
 
     @cached_property
@@ -81,11 +83,11 @@ class DaxTransport:
         operation = request.operation
         arns = self._replace_arns(request, params)
         try:
-            node = self._cluster.node_for(operation, request.deadline)
+            node = self._cluster.node_for(operation, request.deadline - self._clock.monotonic())
         except Exception as error:
             raise errors.translated(operation, error, self._url) from error
         try:
-            with until(request.cutoff()):
+            with until(request.attempt_limit(self._clock.monotonic()), self._clock):
                 response = response_from(call(node, operation, params), request.params)
         except Exception as error:
             if not errors.is_unencodable(error):
@@ -97,7 +99,9 @@ class DaxTransport:
             if field in response and "TableName" not in params:
                 response[field] = {arns.get(name, name): v for name, v in response[field].items()}
         if operation not in WRITES:
-            table = self._catalog.get(params["TableName"]) if "IndexName" in params else None
+            table = (
+                self._catalog.get(params["TableName"], request) if "IndexName" in params else None
+            )
             add_zero_capacity(request.params, response, table.indexes if table else ())
         return Reply(response, self._region)
 
@@ -106,7 +110,7 @@ class DaxTransport:
         names = {
             arn: arn.partition("/")[2]
             for arn in tables_in(params)
-            if arn.startswith("arn:") and table_behind_dax(self._catalog, arn)
+            if arn.startswith("arn:") and table_behind_dax(self._catalog, arn, request)
         }
         if request.operation == "BatchWriteItem":
             for arn, name in names.items():
@@ -122,7 +126,7 @@ class DaxTransport:
             return
         (write,) = writes_in(request.operation, request.params)
         with contextlib.suppress(ClientError, BotoCoreError):
-            if table := self._catalog.get(write.table_name):
+            if table := self._catalog.get(write.table_name, request):
                 key = {name: write.attributes[name] for name, _ in table.key}
                 read = {"TableName": write.table_name, "Key": key, "ConsistentRead": True}
                 found = self._dynamodb.send(request.with_params(read, "GetItem")).response

@@ -7,7 +7,7 @@ import botocore.session
 import pytest
 from botocore.exceptions import ClientError
 
-from sunward.core import KeyAttribute, Request, Table
+from sunward.core import FixedCatalog, KeyAttribute, Request, Table
 from sunward.stages.transports.dax import DaxTransport
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 from tests.layers.stages.transports.dax.fake_node import key_of
@@ -103,8 +103,10 @@ def test_a_write_by_arn_goes_through_dax_by_name(node, once):
 @pytest.fixture
 def send(node, dynamodb):
     def through_transport(catalog, operation, params, **options):
-        session, plain = botocore.session.get_session(), DynamoDBTransport(dynamodb)
-        transport = DaxTransport(node.url, session, "us-east-1", plain, catalog, (5, 5))
+        session, plain = botocore.session.get_session(), DynamoDBTransport(dynamodb, time)
+        transport = DaxTransport(
+            node.url, session, "us-east-1", plain, FixedCatalog(catalog.values()), (5, 5), time
+        )
         return transport.send(Request(operation, params, time.monotonic() + 20, **options))
 
     return through_transport

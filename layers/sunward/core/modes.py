@@ -1,0 +1,70 @@
+"""The cache engines and the write modes. Other code asks these questions, and tests no names."""
+
+from enum import StrEnum
+from urllib.parse import urlsplit
+
+
+class Engine(StrEnum):
+    VALKEY = "valkey"
+    DAX = "dax"
+    NONE = "none"
+
+    @staticmethod
+    def of(url: str) -> "Engine":
+        return Engine.DAX if urlsplit(url).scheme in Engine.DAX.schemes else Engine.VALKEY
+
+    @property
+    def schemes(self) -> tuple[str, ...]:
+        valkey = ("valkey", "valkeys", "redis", "rediss")
+        return {Engine.VALKEY: valkey, Engine.DAX: ("dax", "daxs")}.get(self, ())
+
+    @property
+    def has_nodes(self) -> bool:
+        """Nodes are in a VPC, which the functions that use them must join."""
+        return self is not Engine.NONE
+
+    @property
+    def is_invalidated(self) -> bool:
+        """Whether Sunward writes its entries, and so can flush it and must follow the streams."""
+        return self is Engine.VALKEY
+
+    @property
+    def is_proxy(self) -> bool:
+        """Whether requests go through it, and its nodes call DynamoDB themselves."""
+        return self is Engine.DAX
+
+    @property
+    def smallest_node_type(self) -> str:
+        return {Engine.VALKEY: "cache.t4g.micro", Engine.DAX: "dax.t3.small"}[self]
+
+    @property
+    def default_nodes(self) -> int:
+        return {Engine.VALKEY: 2, Engine.DAX: 3}[self]
+
+
+class WriteMode(StrEnum):
+    ANY_REGION = "any-region"
+    ONE_REGION = "one-region"
+    YOUR_REGION = "your-region"
+
+    @property
+    def has_primary(self) -> bool:
+        """Whether one scope holds every item."""
+        return self is WriteMode.ONE_REGION
+
+    @property
+    def has_homes(self) -> bool:
+        """Whether the prefix of an item's partition key decides its scope."""
+        return self is WriteMode.YOUR_REGION
+
+    @property
+    def has_owners(self) -> bool:
+        return self.has_primary or self.has_homes
+
+    @property
+    def has_sign_in(self) -> bool:
+        return self.has_homes
+
+    def may_stamp(self, region: str, data_region: str) -> bool:
+        """Where items have no owner, a stamp from a second region could undo the first's writes."""
+        return self.has_owners or region == data_region

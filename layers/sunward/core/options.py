@@ -1,0 +1,133 @@
+"""The options that functions read, each declared once with its default and its limits.
+
+A section of the config inherits its class here, and so do the deployed settings and
+`sunward.Cache`. A new field is therefore a config key that reaches the functions.
+"""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
+
+from sunward.core.modes import Engine
+
+MAX_REPLICATION_WAIT = 300
+"""Seconds. Writes stop for this long, so a handover that needs more is refused."""
+
+_YEAR = 365 * 24 * 3600
+
+
+class Between(NamedTuple):
+    """The limits of a number in the config. pydantic's own would have the layer import it."""
+
+    low: float
+    high: float
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return handler(source) | {"ge": self.low, "le": self.high}
+
+
+Ttl = Annotated[float, Between(0, _YEAR)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutingOptions:
+    replication_wait: Annotated[float, Between(0, MAX_REPLICATION_WAIT)] = 5
+    """The least that a planned handover waits for replication, in seconds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    stamp_from_stream: bool | None = None
+    """Whether to stamp items written without Sunward. Unless set, on where items have one owner."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheOptions:
+    item_ttl: Ttl = 300
+    """0 keeps an item until it is evicted or written."""
+    query_ttl: Ttl = 300
+    """0 turns the query cache off."""
+    settle: Annotated[float, Between(0, 60)] = 2
+    """How long an index may lag behind its table."""
+    timeout: Annotated[float, Between(0.01, 5)] = 0.5
+    read_from_replicas: bool = False
+    """A read may then miss a write that has just returned."""
+    required_for_writes: bool = False
+    """Fail a write that cannot reach the cache, as DAX does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableCache:
+    """How one table differs from the rest of a `Cache`."""
+
+    enabled: bool = True
+    item_ttl: Ttl | None = None
+    query_ttl: Ttl | None = None
+    keep_pages: bool = False
+    """Writes leave this table's pages until their TTL, as with DAX."""
+
+    def __post_init__(self) -> None:
+        _check_seconds(item_ttl=self.item_ttl or 0, query_ttl=self.query_ttl or 0)
+
+
+@dataclass(frozen=True)
+class Cache(CacheOptions):
+    """A cache, and how to use it. Times are in seconds."""
+
+    url: str = field(repr=False)
+    """`valkey://[user:password@]host:port`, `valkeys://…` for TLS, or a DAX cluster's `daxs://…`."""
+    _: KW_ONLY
+    tables: Mapping[str, TableCache] = field(default_factory=dict)
+    cluster: bool = False
+    reader_url: str | None = field(default=None, repr=False)
+    """The replicas' address, outside cluster mode."""
+
+    def __post_init__(self) -> None:
+        times = ("item_ttl", "query_ttl", "settle", "timeout")
+        _check_seconds(**{name: getattr(self, name) for name in times})
+        if not self.timeout:
+            raise ValueError("timeout is 0: give the cache some time, such as 0.5")
+        for url in (self.url, self.reader_url or self.url):
+            parts = urlsplit(url.strip())
+            if not (parts.hostname and any(parts.scheme in each.schemes for each in Engine)):
+                raise ValueError(
+                    "Give the cache's URL as valkey://host:6379, valkeys://… or daxs://…"
+                )
+        if not all(isinstance(table, TableCache) for table in self.tables.values()):
+            raise TypeError("tables must map each table's name to a sunward.TableCache")
+        if bool(self.reader_url) != (self.read_from_replicas and not self.cluster):
+            raise ValueError(
+                "Give reader_url when, and only when, reading replicas outside a cluster"
+            )
+        if Engine.of(self.url.strip()).is_proxy:
+            self._refuse_for_dax(*times, "cluster", "read_from_replicas")
+
+    def _refuse_for_dax(self, *names: str) -> None:
+        changed = [name for name in names if getattr(self, name) != getattr(Cache, name)]
+        changed += [
+            f"tables[{name!r}]"
+            for name, table in self.tables.items()
+            if table != TableCache(enabled=table.enabled)
+        ]
+        if changed:
+            raise ValueError(
+                f"DAX takes its settings from its cluster: remove {', '.join(changed)}"
+            )
+
+
+def _check_seconds(**times: float) -> None:
+    for name, value in times.items():
+        if not (isinstance(value, int | float) and 0 <= value <= _YEAR):
+            raise ValueError(f"{name} is {value!r}: give seconds, from 0 to a year")
+
+
+def values_of(kind: Any, options: object) -> dict[str, Any]:
+    """The values of the fields that `options` inherits from the dataclass `kind`."""
+    return {each.name: getattr(options, each.name) for each in fields(kind)}
+
+
+def caching_of(cache: CacheOptions, table: TableCache) -> TableCache:
+    """The table's options, with the cache's in place of those that it leaves unset."""
+    own = values_of(TableCache, table)
+    return TableCache(**own | {name: getattr(cache, name) for name in own if own[name] is None})

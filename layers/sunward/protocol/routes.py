@@ -1,0 +1,131 @@
+"""Every deployed function and every route, declared once.
+
+The gateway's resources and rate limits, the IAM grants, each function's dispatch, the local run,
+the OpenAPI document and Sunward's own callers all read these tables.
+"""
+
+import re
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import NamedTuple
+
+STAGE = "v1"
+
+SIGNED_IN_PREFIX = "sunward-key."
+"""A caller whose role session is named like this is held to one partition key."""
+
+HEALTH_PROBE_KEY = "sunward-health"
+"""The only string key that the health function may read."""
+
+_GATEWAY_SECONDS = 28
+"""API Gateway stops waiting at 29."""
+
+
+class RateLimit(NamedTuple):
+    rate: int
+    burst: int
+
+
+class Function(Enum):
+    """Each is a module of `sunward_lambdas.handlers`, named in lower case."""
+
+    API = _GATEWAY_SECONDS, None, "/tables/"
+    ADMIN = _GATEWAY_SECONDS, RateLimit(5, 10), "/admin/"
+    # Apart from ADMIN, so that a backfill cannot crowd out a handover. A tick can outlast a minute.
+    CONTROL = 90, RateLimit(10, 20), "/admin/control/"
+    SIGN_IN = _GATEWAY_SECONDS, RateLimit(100, 200), None
+    HEALTH = 5, RateLimit(50, 100), None
+    INVALIDATOR = 30, None, None
+
+    def __init__(self, timeout: int, rate_limit: RateLimit | None, prefix: str | None) -> None:
+        self.timeout = timeout
+        self.rate_limit = rate_limit
+        """Of each of its gateway resources, in place of the config's."""
+        self.prefix = prefix
+        """Its routes that begin with this share one proxy resource."""
+        self.handler = f"sunward_lambdas.handlers.{self.name.lower()}.handler"
+
+    @property
+    def routes(self) -> "list[Route]":
+        return [route for route in Route if route.function is self]
+
+
+class Permission(Enum):
+    OPEN = auto()
+    """Anyone, unsigned."""
+    IAM = auto()
+    """Whoever IAM lets invoke the route."""
+    KEY = auto()
+    """Those, and also a signed-in caller, for its one partition key."""
+
+
+API, ADMIN, CONTROL = Function.API, Function.ADMIN, Function.CONTROL
+OPEN, IAM, KEY = Permission.OPEN, Permission.IAM, Permission.KEY
+_ITEM = "/tables/<table>/items/<partition>[/<sort>]"
+
+
+class Route(Enum):
+    """A view gets each `<part>` of the path as an argument. A last part may be `[optional]`."""
+
+    GET_ITEM = f"GET {_ITEM}", API, KEY, "Read an item"
+    PUT_ITEM = f"PUT {_ITEM}", API, KEY, "Create or replace an item"
+    PATCH_ITEM = f"PATCH {_ITEM}", API, KEY, "Apply a JSON merge patch"
+    DELETE_ITEM = f"DELETE {_ITEM}", API, KEY, "Delete an item"
+    TABLE_PAGE = "GET /tables/<table>/items", API, KEY, "Query or scan"
+    INDEX_PAGE = "GET /tables/<table>/indexes/<index>/items", API, IAM, "Query or scan"
+    DYNAMODB = "POST /dynamodb[/<operation>]", API, KEY, "DynamoDB's own JSON protocol"
+    OWNERS = "GET /owners", API, IAM, "Who owns what"
+    BANDWIDTH = "GET /bandwidth", API, IAM, "A download to time"
+    OPENAPI = "GET /openapi.json", API, IAM, "This document"
+    CACHE_STATE = "GET /admin/cache", ADMIN, IAM, "Whether the cache answers"
+    FLUSH = "POST /admin/flush", ADMIN, IAM, "What `sunward flush` calls"
+    BACKFILL = "POST /admin/backfill", ADMIN, IAM, "What `sunward backfill` calls"
+    STATUS = "GET /admin/control/status", CONTROL, IAM, "What `sunward status` calls"
+    BEGIN = "POST /admin/control/begin", CONTROL, IAM, "Begins a planned handover"
+    ADVANCE = "POST /admin/control/advance", CONTROL, IAM, "Takes a handover's next step"
+    CANCEL = "POST /admin/control/cancel", CONTROL, IAM, "Cancels a handover"
+    FORCE = "POST /admin/control/force", CONTROL, IAM, "Makes this region the owner"
+    LAYOUT = "GET /admin/control/layout", CONTROL, IAM, "What `sunward check --live` calls"
+    CONTROLS = "GET /admin/control/routing-controls", CONTROL, IAM, "Which routing controls are on"
+    TAKE_CONTROLS = "POST /admin/control/steer", CONTROL, IAM, "Turns on the owner's control"
+    SIGN_IN = "POST /sign-in", Function.SIGN_IN, IAM, "Credentials for one key"
+    HEALTH = "GET /health", Function.HEALTH, OPEN, "Whether this region can serve"
+    WRITES_HEALTH = "GET /health/writes", Function.HEALTH, OPEN, "Whether writes should come here"
+
+    def __init__(self, line: str, function: Function, permission: Permission, summary: str) -> None:
+        self.method, path = line.split()
+        self.methods = ("GET", "HEAD") if self.method == "GET" else (self.method,)
+        self.path, _, optional = path.removesuffix("]").partition("[")
+        self.paths = (self.path, self.path + optional) if optional else (self.path,)
+        self.function = function
+        self.permission = permission
+        self.summary = summary
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def resources(self) -> list[str]:
+        """Its paths as API Gateway has them."""
+        if (prefix := self.function.prefix) and self.path.startswith(prefix):
+            return [prefix + "{proxy+}"]
+        return [with_braces(path) for path in self.paths]
+
+
+def with_braces(path: str) -> str:
+    return path.replace("<", "{").replace(">", "}")
+
+
+def routes_for(permission: Permission) -> list[Route]:
+    return [route for route in Route if route.permission is permission]
+
+
+def policy_paths(routes: Iterable[Route], table: str = "<table>", head: bool = True) -> list[str]:
+    """The routes as an IAM policy names them after the stage, such as `GET/tables/*`."""
+    every = (
+        method + re.sub(r"<.*", "*", path.replace("<table>", table))
+        for route in routes
+        for method in (route.methods if head else [route.method])
+        for path in route.paths
+    )
+    return list(dict.fromkeys(every))

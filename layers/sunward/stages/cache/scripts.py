@@ -1,0 +1,200 @@
+"""How answers are stored, and the Lua scripts that keep them fresh.
+
+A token is a random value kept for an item, a partition or a table. Each answer is stored behind a
+copy of its token, and is valid only while the two are equal. So deleting a token invalidates every
+answer under it, and losing any key to eviction costs only a miss.
+
+A reader claims the token before it reads the table. If a write comes between that read and the
+fill, the token is gone or different, and the fill does nothing. A token ends with the time at which
+it was made, on the cache's clock.
+
+A writer replaces its tokens with a lease before writing. If an item's is still there afterwards, no
+other write has finished or begun meanwhile, and the writer may store its item. An answer read under
+a lease lasts only a moment, in case the writer dies before it can invalidate.
+
+A write whose outcome is unknown leaves a hold. Until that expires, no token is made.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import orjson
+
+from sunward.core import Params, wire
+from sunward.stages.cache.keys import HOLD, Slot
+from sunward.stages.cache.node import Command
+
+FILL_SECONDS = 1.0
+"""How long other readers leave a fill to the one that began it."""
+
+_TOKEN_MARGIN_MS = 60_000
+_RANDOM_BYTES = 12
+
+_LEASE = b"0"
+"""What a lease has in place of a time of birth."""
+_UNDER_LEASE_MS = 1000
+
+# What follows the token in a stored value.
+_JSON, _JSON_WITH_BINARY, _BEING_FILLED = b"j", b"b", b"?"
+
+# In each script, KEYS are the token, the answer and the hold.
+_CLAIM = """
+if redis.call('GET', KEYS[3]) then return {'', 0} end
+local time = redis.call('TIME')
+local now = time[1] .. string.format('%03d', math.floor(time[2] / 1000))
+local token = redis.call('GET', KEYS[1])
+if not token then
+  token = ARGV[1] .. now
+  redis.call('SET', KEYS[1], token, 'PX', ARGV[2])
+end
+local held = redis.call('GET', KEYS[2])
+if held and string.sub(held, 1, #token) == token then return {token, now, held} end
+redis.call('SET', KEYS[2], token .. '?', 'PX', ARGV[3])
+return {token, now}
+"""
+
+_FILL = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return end
+if ARGV[3] == '0' then
+  redis.call('SET', KEYS[2], ARGV[2])
+  redis.call('PERSIST', KEYS[1])
+else
+  redis.call('SET', KEYS[2], ARGV[2], 'PXAT', ARGV[3])
+  if ARGV[4] == '1' then redis.call('PEXPIREAT', KEYS[1], ARGV[3], 'GT') end
+end
+"""
+
+_ABANDON = """
+if redis.call('GET', KEYS[2]) == ARGV[1] .. '?' then redis.call('DEL', KEYS[2]) end
+"""
+
+_REPLACE = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] or redis.call('GET', KEYS[3]) then
+  redis.call('DEL', KEYS[1], KEYS[2])
+elseif ARGV[4] == '0' then
+  redis.call('SET', KEYS[1], ARGV[2])
+  redis.call('SET', KEYS[2], ARGV[3])
+else
+  redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[4])
+  redis.call('SET', KEYS[2], ARGV[3], 'PX', ARGV[4])
+end
+"""
+
+
+class Entry(NamedTuple):
+    """A place for an answer, and how long one may stay there, in seconds. 0 is for ever."""
+
+    slot: Slot
+    ttl: float
+    settle: float = 0
+    """An index may lag this long, so a page read under a younger token cannot outlast that."""
+
+
+class Claim(NamedTuple):
+    """A token, got before reading the table."""
+
+    entry: Entry
+    token: bytes
+    """Empty during a hold."""
+    made_at: int
+    """Milliseconds, on the cache's clock."""
+    answer: Params | None
+    busy: bool
+    """Another reader is filling this entry."""
+
+
+class Replacement(NamedTuple):
+    """An item to store under a new token, provided that the token is still `lease`."""
+
+    entry: Entry
+    lease: bytes
+    answer: Params
+
+
+def claim_commands(entries: Sequence[Entry]) -> list[Command]:
+    token, fill_ms = _new_token(), _ms(FILL_SECONDS)
+    return [
+        _script(_CLAIM, entry.slot, token, _ms(entry.ttl) + _TOKEN_MARGIN_MS, fill_ms)
+        for entry in entries
+    ]
+
+
+def read_claim(entry: Entry, reply: list[Any]) -> Claim:
+    token, now, *held = reply
+    answer = read_answer(token, held[0]) if held else None
+    return Claim(entry, token, int(now), answer, bool(held) and answer is None)
+
+
+def lease_commands(tokens: Iterable[str], seconds: float) -> tuple[bytes, list[Command]]:
+    lease, lifetime = _new_token() + _LEASE, _ms(seconds)
+    return lease, [("SET", key, lease, "PX", lifetime) for key in tokens]
+
+
+def fill_command(claim: Claim, answer: Params | None) -> Command:
+    slot, token = claim.entry.slot, claim.token
+    if answer is None or not (held := _held(token, answer)):
+        return _script(_ABANDON, slot, token)
+    return _script(_FILL, slot, token, held, _expiry(claim), int(not _is_lease(token)))
+
+
+def replace_command(replacement: Replacement) -> Command:
+    entry, lease, answer = replacement
+    token = _new_token()
+    if held := _held(token, answer):
+        return _script(_REPLACE, entry.slot, lease, token, held, _ms(entry.ttl))
+    return ("DEL", entry.slot[0])
+
+
+def _script(source: str, slot: Slot, *arguments: bytes | int) -> Command:
+    # The whole source each time: it is short, and a new or restarted node needs no preparing.
+    return ("EVAL", source, 3, *slot, slot[0] + HOLD, *arguments)
+
+
+def _is_lease(token: bytes) -> bool:
+    return token[2 * _RANDOM_BYTES :] == _LEASE
+
+
+def _new_token() -> bytes:
+    return os.urandom(_RANDOM_BYTES).hex().encode()
+
+
+def _ms(seconds: float) -> int:
+    return max(round(seconds * 1000), 1) if seconds else 0
+
+
+def _expiry(claim: Claim) -> int:
+    _, ttl, settle = claim.entry
+    if _is_lease(claim.token):
+        limits = (_UNDER_LEASE_MS, _ms(ttl), _ms(settle))
+        return claim.made_at + min(filter(None, limits))
+    if not ttl:
+        return 0
+    expiry = claim.made_at + _ms(ttl)
+    if settle:
+        settled_at = int(claim.token[2 * _RANDOM_BYTES :]) + _ms(settle)
+        if claim.made_at < settled_at:
+            return min(expiry, settled_at)
+    return expiry
+
+
+def _held(token: bytes, answer: Params) -> bytes | None:
+    """None if the answer cannot be written down, and so is not cached."""
+    with suppress(TypeError):
+        return token + _JSON + orjson.dumps(answer)
+    with suppress(TypeError):
+        return token + _JSON_WITH_BINARY + wire.dumps(answer)
+    return None
+
+
+def read_answer(token: bytes | None, held: bytes | None) -> Params | None:
+    if not token or not held or not held.startswith(token):
+        return None
+    end = len(token)
+    if held[end] == _BEING_FILLED[0]:
+        return None
+    answer: Params = orjson.loads(held[end + 1 :])
+    if held[end] == _JSON_WITH_BINARY[0]:
+        wire.decode_binary(answer)
+    return answer

@@ -1,0 +1,119 @@
+"""The custom resources' functions. They have no layer: import only boto3 and crhelper."""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import ClientError
+from crhelper import CfnResource
+
+Values = dict[str, str]
+
+_RETRY_SECONDS = 120
+_PAUSE_SECONDS = 5
+_CONTROL_PLANE = "us-west-2"
+
+# A last attempt must end in time for CloudFormation to be told.
+_ONE_ATTEMPT = Config(connect_timeout=5, read_timeout=60, retries={"total_max_attempts": 1})
+
+
+class _NotReady(Exception):
+    """What the action needs may yet appear."""
+
+
+def _custom_resource(action: Callable[[Values], Values]) -> Callable[[Any, Any], None]:
+    """`action` turns properties into attributes, on create and update. A delete does nothing."""
+
+    def handler(event: Any, context: Any) -> None:
+        resource = CfnResource(log_level="INFO", sleep_on_delete=0)
+
+        def apply(*_: Any) -> None:
+            resource.Data.update(_retrying(action, event["ResourceProperties"]))
+
+        resource.create(apply)
+        resource.update(apply)
+        resource(event, context)
+
+    return handler
+
+
+def _retrying(action: Callable[[Values], Values], properties: Values) -> Values:
+    """A new role or policy takes some seconds to work, and until then gives all sorts of errors."""
+    deadline = time.monotonic() + _RETRY_SECONDS
+    while True:
+        try:
+            return action(properties)
+        except (ClientError, _NotReady):
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_PAUSE_SECONDS)
+
+
+@_custom_resource
+def find_stream(properties: Values) -> Values:
+    """The stream of a table's replica in this region."""
+    name = properties["TableName"]
+    table = boto3.client("dynamodb").describe_table(TableName=name)["Table"]
+    # A stream that was turned off still shows as the latest.
+    if not table.get("StreamSpecification", {}).get("StreamEnabled"):
+        raise _NotReady(f"The table {name} has no stream in this region: turn it on")
+    if table["StreamSpecification"]["StreamViewType"] != "NEW_AND_OLD_IMAGES":
+        raise ValueError(f"The stream of {name} lacks what Sunward reads: use NEW_AND_OLD_IMAGES")
+    if "LatestStreamArn" not in table:
+        raise _NotReady(f"The stream of {name} is still being made in this region: deploy again")
+    return {"StreamArn": table["LatestStreamArn"]}
+
+
+@_custom_resource
+def enrol(properties: Values) -> Values:
+    """Has the control function record this region's API."""
+    task = {"task": "enrol", "url": properties["Url"], "arn": properties["Arn"]}
+    response = boto3.client("lambda", config=_ONE_ATTEMPT).invoke(
+        FunctionName=properties["Function"], Payload=json.dumps(task)
+    )
+    if "FunctionError" in response:  # its role, or its replica of the table, may be too new
+        cause = json.load(response["Payload"]).get("errorMessage")
+        raise _NotReady(f"The control function could not enrol this region: {cause}")
+    return {}
+
+
+@_custom_resource
+def set_logging_role(properties: Values) -> Values:
+    """Sets the region's API Gateway logging role, unless someone already has."""
+    gateway = boto3.client("apigateway")
+    if not gateway.get_account().get("cloudwatchRoleArn"):
+        gateway.update_account(
+            patchOperations=[
+                {"op": "replace", "path": "/cloudwatchRoleArn", "value": properties["RoleArn"]}
+            ]
+        )
+    return {}
+
+
+@_custom_resource
+def find_addresses(properties: Values) -> Values:
+    """The private addresses of network interfaces."""
+    found = boto3.client("ec2").describe_network_interfaces(
+        NetworkInterfaceIds=properties["Interfaces"].split(",")
+    )
+    addresses = sorted(each["PrivateIpAddress"] for each in found["NetworkInterfaces"])
+    return {f"Address{number}": address for number, address in enumerate(addresses)}
+
+
+@_custom_resource
+def find_recovery_cluster(properties: Values) -> Values:
+    """What the control function needs to move routing controls."""
+    client = boto3.client("route53-recovery-control-config", _CONTROL_PLANE)
+    cluster = client.describe_cluster(ClusterArn=properties["ClusterArn"])["Cluster"]
+    endpoints = {each["Region"]: each["Endpoint"] for each in cluster.get("ClusterEndpoints", ())}
+    if not endpoints:
+        raise _NotReady("The recovery cluster has no endpoints yet: deploy again")
+    controls = {
+        name.removeprefix("Control-"): arn
+        for name, arn in properties.items()
+        if name.startswith("Control-")
+    }
+    return {"Settings": json.dumps({"endpoints": endpoints, "controls": controls})}
