@@ -25,7 +25,7 @@ import sunward
 from benchmarks.measuring import Result
 from sunward.config.schema import settings_json
 from sunward.core import SYSTEM_CLOCK
-from sunward.runtime import CACHE_URL_VARIABLE, FILE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
+from sunward.runtime import Variable
 from sunward_cli.local.dynamodb.capacity.buckets import Resource
 from sunward_cli.local.dynamodb.database import Database
 from sunward_cli.local.dynamodb.emulator import ACCOUNT, Emulator
@@ -106,9 +106,9 @@ def _sunward_client(directory, cache_url, config, url):
     settings.write_bytes(settings_json(config))
     env = {
         "AWS_REGION": REGION,
-        FILE_VARIABLE: str(settings),
-        CACHE_URL_VARIABLE: cache_url,
-        TABLE_ARN_PREFIX_VARIABLE: f"arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/",
+        Variable.FILE: str(settings),
+        Variable.CACHE_URL: cache_url,
+        Variable.TABLE_ARN_PREFIX: f"arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/",
     }
     with mock.patch.dict(os.environ, env):
         return sunward.client(session=boto3.Session(), endpoint_url=url, on_metric=_ignore)

@@ -37,7 +37,7 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
     from sunward.core import SYSTEM_CLOCK
     from sunward.ownership import ControlTable
     from sunward.ownership.handover import Handovers
-    from sunward.runtime import CACHE_URL_VARIABLE
+    from sunward.runtime import Variable
     from sunward.stages.transports.dynamodb import DynamoDBTransport
     from sunward_cli.tables import control_table_definition, table_definitions
 
@@ -48,7 +48,7 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
         dynamodb = DynamoDBTransport(plain, SYSTEM_CLOCK)
         control = ControlTable(dynamodb, config.control_table_name, region, SYSTEM_CLOCK)
         Handovers(control, SYSTEM_CLOCK).seed(dict.fromkeys(config.first_owners, region))
-        if url := os.environ.get(CACHE_URL_VARIABLE):
+        if url := os.environ.get(Variable.CACHE_URL):
             with valkey.Valkey.from_url(url) as cache:
                 cache.flushall()
         client = sunward.client()
@@ -61,12 +61,7 @@ def _pose_as_a_function(pytest_config: pytest.Config, path: str) -> Any:
 
     from sunward.config import ConfigError, load
     from sunward.config.schema import settings_json
-    from sunward.runtime import (
-        CACHE_URL_VARIABLE,
-        FILE_NAME,
-        FILE_VARIABLE,
-        TABLE_ARN_PREFIX_VARIABLE,
-    )
+    from sunward.runtime import FILE_NAME, Variable
     from sunward_cli.local.cache import EmbeddedCache, with_embedded_cache
 
     try:
@@ -81,13 +76,13 @@ def _pose_as_a_function(pytest_config: pytest.Config, path: str) -> Any:
     variables = {
         **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "testing"),
         **dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), region),
-        FILE_VARIABLE: str(settings),
-        TABLE_ARN_PREFIX_VARIABLE: f"arn:aws:dynamodb:{region}:123456789012:table/",
+        Variable.FILE: str(settings),
+        Variable.TABLE_ARN_PREFIX: f"arn:aws:dynamodb:{region}:123456789012:table/",
     }
     if config.cache.engine.has_nodes:
         cache = EmbeddedCache()
         pytest_config.add_cleanup(cache.close)
-        variables[CACHE_URL_VARIABLE] = cache.url
+        variables[Variable.CACHE_URL] = cache.url
     for name in [name for name in os.environ if name.startswith(("AWS_ENDPOINT_URL", "SUNWARD_"))]:
         patch.delenv(name)
     for name, value in variables.items():

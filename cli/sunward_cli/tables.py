@@ -8,23 +8,15 @@ from sunward.config.schema import TableConfig
 from sunward.core import KeyAttribute
 from sunward.ownership import CONTROL_KEY
 
+_STREAM = {"StreamSpecification": {"StreamEnabled": True, "StreamViewType": "NEW_AND_OLD_IMAGES"}}
+
 
 def table_definitions(config: Config) -> list[dict[str, Any]]:
     definitions = []
     for name, table in config.tables.items():
-        keys = [table.key, *(index.key for index in table.indexes.values())]
-        keys += map(table.stored_partition_key, table.indexes)
-        types = dict(attribute for key in keys for attribute in key)
-        definition = {
-            "TableName": config.physical_name(name),
-            "KeySchema": _key_schema([table.partition_key], table.sort_key),
-            "AttributeDefinitions": [
-                {"AttributeName": attribute, "AttributeType": kind}
-                for attribute, kind in types.items()
-            ],
-            "BillingMode": "PAY_PER_REQUEST",
-            "StreamSpecification": {"StreamEnabled": True, "StreamViewType": "NEW_AND_OLD_IMAGES"},
-        }
+        others = [attribute for index in table.indexes.values() for attribute in index.key]
+        others += (part for index in table.indexes for part in table.stored_partition_key(index))
+        definition = table_definition(config.physical_name(name), table.key, others) | _STREAM
         if table.indexes:
             definition["GlobalSecondaryIndexes"] = [_index(table, index) for index in table.indexes]
         definitions.append(definition)
@@ -32,14 +24,18 @@ def table_definitions(config: Config) -> list[dict[str, Any]]:
 
 
 def control_table_definition(config: Config) -> dict[str, Any]:
+    return table_definition(config.control_table_name, CONTROL_KEY) | _STREAM
+
+
+def table_definition(
+    name: str, key: Sequence[KeyAttribute], index_keys: Sequence[KeyAttribute] = ()
+) -> dict[str, Any]:
+    types = dict((*key, *index_keys)).items()
     return {
-        "TableName": config.control_table_name,
-        "KeySchema": _key_schema(CONTROL_KEY[:1], CONTROL_KEY[1]),
-        "AttributeDefinitions": [
-            {"AttributeName": attribute, "AttributeType": kind} for attribute, kind in CONTROL_KEY
-        ],
+        "TableName": name,
+        "KeySchema": _key_schema(key[:1], key[1] if key[1:] else None),
+        "AttributeDefinitions": [{"AttributeName": n, "AttributeType": kind} for n, kind in types],
         "BillingMode": "PAY_PER_REQUEST",
-        "StreamSpecification": {"StreamEnabled": True, "StreamViewType": "NEW_AND_OLD_IMAGES"},
     }
 
 

@@ -4,16 +4,7 @@ import re
 from typing import Any
 
 from sunward.core import SERVED, KeyAttribute, Keyed, Table
-from sunward.protocol import (
-    CACHE_HEADER,
-    OPERATION_HEADER,
-    REGION_HEADER,
-    Code,
-    Function,
-    Permission,
-    Route,
-    with_braces,
-)
+from sunward.protocol import Code, Function, Header, Permission, Route, with_braces
 from sunward.runtime import Settings
 from sunward_lambdas.dynamodb import CONTENT_TYPE
 from sunward_lambdas.rest import MAX_LIMIT
@@ -143,8 +134,8 @@ def _operation(tag: str, route: Route, responses: Json, *parameters: Json, **mor
 
 def _read(description: str, schema: Json) -> Json:
     headers = {
-        CACHE_HEADER: {"schema": {"type": "string", "enum": ["hit", "miss", "bypass"]}},
-        REGION_HEADER: {"schema": _TEXT, "description": "The region whose table served it."},
+        Header.CACHE: {"schema": {"type": "string", "enum": ["hit", "miss", "bypass"]}},
+        Header.REGION: {"schema": _TEXT, "description": "The region whose table served it."},
     }
     return {"200": {**_content(description, schema), "headers": headers}}
 
@@ -212,8 +203,8 @@ def _protocol_paths() -> Json:
 
     names = {"type": "string", "enum": sorted(SERVED)}
     targets = {"type": "string", "enum": [f"DynamoDB_20120810.{name}" for name in sorted(SERVED)]}
-    named = _parameter("header", OPERATION_HEADER, names, "The operation.")
-    target = _parameter("header", "X-Amz-Target", targets, f"In place of {OPERATION_HEADER}.")
+    named = _parameter("header", Header.OPERATION, names, "The operation.")
+    target = _parameter("header", "X-Amz-Target", targets, f"In place of {Header.OPERATION}.")
     bare, with_operation = map(_path, Route.DYNAMODB.paths)
     in_path = _parameter("path", "operation", names, "The operation.")
     return {with_operation: post(in_path), bare: post(named, target)}

@@ -30,13 +30,6 @@ def build_stamper(
         return region in ownership.owners(filter(None, homes)).values()
 
     pipeline = build_pipeline(
-        settings,
-        dynamodb,
-        session,
-        meter,
-        clock,
-        ownership=ownership,
-        region_cache=region_cache,
-        use_caches=False,
+        settings, dynamodb, ownership, region_cache, session, meter, clock, use_caches=False
     )
     return Stamper(pipeline, owns)

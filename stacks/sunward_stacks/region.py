@@ -22,13 +22,11 @@ from sunward_stacks.api import (
     Enrolment,
     Gateway,
     SignInFunction,
-    admin_function,
-    api_function,
     data_access,
-    health_function,
+    health_access,
 )
 from sunward_stacks.cache import DaxCache, InvalidatorFunction, ValkeyCache
-from sunward_stacks.data import DataStack
+from sunward_stacks.data import DataStack, backfill_access
 from sunward_stacks.front_door import (
     Balancers,
     Domains,
@@ -162,33 +160,31 @@ class Region(Construct):
 
     @cached_property
     def _network(self) -> Network:
-        return Network(
-            self, "Network", config=self._config, vpc=self._given_vpc, subnets=self._given_subnets
-        )
+        return Network(self, self._config, self._given_vpc, self._given_subnets)
 
     def _add_functions(self) -> dict[Function, lambda_.Function]:
         config, runtime, cache = self._config, self._runtime, self._cache
         placement = self._network.functions if cache else None
-        api = api_function(self, runtime, config, placement)
+        api = runtime.function(self, "Api", Function.API, data_access(self, config), placement)
         if cache:
             cache.connect(api)
         # The admin function and the invalidator join the VPC only if they can use the cache.
         placement = placement if config.cache.engine.is_invalidated else None
-        admin = admin_function(self, runtime, config, placement)
+        policy = backfill_access(self, config)
+        admin = runtime.function(self, "Admin", Function.ADMIN, policy, placement)
         if cache:
             cache.connect_admin(admin)
         if config.followed_tables(self._stack.region):
-            invalidator = InvalidatorFunction(
-                self, "Invalidator", runtime=runtime, config=config, placement=placement
-            )
+            invalidator = InvalidatorFunction(self, runtime, config, placement)
             if cache and placement:
                 cache.connect(invalidator.function)
         control = ControlFunction(self, "Control", runtime=runtime, config=config)
+        health = runtime.function(self, "Health", Function.HEALTH, health_access(self, config))
         functions = {
             Function.API: api,
             Function.ADMIN: admin,
             Function.CONTROL: control.function,
-            Function.HEALTH: health_function(self, runtime, config),
+            Function.HEALTH: health,
         }
         if config.routing.write_mode.has_sign_in:
             sign_in = SignInFunction(self, "SignIn", runtime=runtime, config=config)
@@ -207,7 +203,7 @@ class Region(Construct):
         )
         self.api: apigateway.RestApi = gateway.api
         self._logging = AccountLoggingRole(gateway, "LoggingRole", api=self.api)
-        Enrolment(self, "Enrolment", control=self._aliases[Function.CONTROL].version, api=self.api)
+        Enrolment(self, self._aliases[Function.CONTROL].version, self.api)
         publish(self, API_URL_OUTPUT, self.api.url, "This region's API")
         if domain := config.routing.domain:
             if config.routing.front_door == "route53":

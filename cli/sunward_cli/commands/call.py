@@ -6,13 +6,13 @@ from urllib.parse import parse_qsl, quote, urlencode
 import click
 from botocore.exceptions import BotoCoreError
 
-from sunward.protocol import CACHE_HEADER, REGION_HEADER
+from sunward.protocol import Header
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import find_target, known_region
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _METHODS = click.Choice([*_READS, "PUT", "PATCH", "POST", "DELETE"], case_sensitive=False)
-_SHOWN_HEADERS = (CACHE_HEADER, REGION_HEADER, "Retry-After", "Allow")
+_SHOWN_HEADERS = (Header.CACHE, Header.REGION, "Retry-After", "Allow")
 
 _HEADER = re.compile(r" *([\w!#$%&'*+.^`|~-]+) *:([ -~]*)", re.ASCII)
 _ESCAPE_OR_PERCENT = re.compile(r"%([0-9A-Fa-f]{2})?")

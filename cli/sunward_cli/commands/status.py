@@ -14,8 +14,15 @@ from rich.table import Table
 from sunward.ownership import PRIMARY, ScopeState
 from sunward.protocol import ApiClient, Route
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
-from sunward_cli.targets import RequestFailed, Target, ask, find_target
-from sunward_cli.views import RegionView, Views, newest_states
+from sunward_cli.targets import (
+    RegionView,
+    RequestFailed,
+    Target,
+    Views,
+    ask,
+    find_target,
+    newest_states,
+)
 
 _ANSWER_SECONDS = 6
 

@@ -10,12 +10,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, quote
 
-from sunward.core import READS
-from sunward.protocol import FORWARD_HEADER, OPERATION_HEADER, Code, GatewayCode
+from sunward.core import READS, in_a_thread
+from sunward.protocol import Code, GatewayCode, Header
 from sunward_cli.local.dynamodb.emulator import ACCOUNT
 from sunward_cli.local.functions import MAX_PAYLOAD_BYTES, FunctionFailed, FunctionPool
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem
-from sunward_cli.local.threads import in_a_thread
 
 MAX_URL_LENGTH = 10_240
 MAX_METHOD_ARN_BYTES = 1600
@@ -118,13 +117,13 @@ def _kind(request: HttpRequest, tables: Container[str]) -> Hashable:
     """
     named = {
         request.path.rpartition("/")[2],
-        request.header(OPERATION_HEADER),
+        request.header(Header.OPERATION),
         request.header("X-Amz-Target").rpartition(".")[2],
     }
     is_read = request.method in ("GET", "HEAD", "OPTIONS") or not named.isdisjoint(READS)
     found = _TABLE_IN_PATH.search(request.path.encode()) or _TABLE_IN_BODY.search(request.body)
     table = found[1].decode() if found else ""
-    return is_read, table in tables and table, request.header(FORWARD_HEADER) == "never"
+    return is_read, table in tables and table, request.header(Header.FORWARD) == "never"
 
 
 def _percent_encoded(target: str) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import IO
@@ -12,8 +13,9 @@ import orjson
 from sunward.config import Config
 from sunward.core import MALFORMED, Clock
 from sunward.protocol import Code, Function, Route
-from sunward.runtime import CACHE_URL_VARIABLE, SIGN_IN_ROLE_VARIABLE, TABLE_ARN_PREFIX_VARIABLE
-from sunward_cli.local import cloudwatch, gateway
+from sunward.runtime import Variable
+from sunward_cli.local import gateway
+from sunward_cli.local.aws import SIGN_IN_ROLE, Denied, Sts, metric_data
 from sunward_cli.local.cache import EmbeddedCache, Relay, can_relay
 from sunward_cli.local.dynamodb.database import Database
 from sunward_cli.local.dynamodb.emulator import ACCOUNT, Emulator, Record
@@ -27,10 +29,11 @@ from sunward_cli.local.http.messages import (
     request_for,
 )
 from sunward_cli.local.http.servers import HttpServer
-from sunward_cli.local.sts import SIGN_IN_ROLE, Denied, Sts
 
 STREAM_BATCH = 100
 _REDELIVERY_SECONDS = 0.5
+
+_CHECK_SECONDS = 1
 
 
 class LocalRegion:
@@ -64,8 +67,8 @@ class LocalRegion:
             "AWS_ENDPOINT_URL": endpoint.url,
             "AWS_ENDPOINT_URL_CLOUDWATCH": f"{endpoint.url}/cloudwatch",
             "AWS_ENDPOINT_URL_STS": f"{endpoint.url}/sts",
-            TABLE_ARN_PREFIX_VARIABLE: f"arn:aws:dynamodb:{name}:{ACCOUNT}:table/",
-            SIGN_IN_ROLE_VARIABLE: SIGN_IN_ROLE,
+            Variable.TABLE_ARN_PREFIX: f"arn:aws:dynamodb:{name}:{ACCOUNT}:table/",
+            Variable.SIGN_IN_ROLE: SIGN_IN_ROLE,
             **env,
         }
         self.cache_relay: Relay | None = None
@@ -144,12 +147,12 @@ class LocalRegion:
                 self.records.popleft()
 
     def _connect_cache(self, cleanup: ExitStack) -> None:
-        if CACHE_URL_VARIABLE not in self.env:
-            self.env[CACHE_URL_VARIABLE] = cleanup.enter_context(closing(EmbeddedCache())).url
-        url = self.env[CACHE_URL_VARIABLE]
+        if Variable.CACHE_URL not in self.env:
+            self.env[Variable.CACHE_URL] = cleanup.enter_context(closing(EmbeddedCache())).url
+        url = self.env[Variable.CACHE_URL]
         if can_relay(url) and not self._config.cache.is_cluster:  # a cluster names its own nodes
             self.cache_relay = cleanup.enter_context(closing(Relay(url)))
-            self.env[CACHE_URL_VARIABLE] = self.cache_relay.url
+            self.env[Variable.CACHE_URL] = self.cache_relay.url
 
     def _function_for(self, request: HttpRequest) -> Function:
         """As API Gateway chooses: a route's own path, or else the longest prefix."""
@@ -169,10 +172,30 @@ class LocalRegion:
         try:
             match request.path.strip("/"):
                 case "cloudwatch":
-                    return cloudwatch.metric_data(self._replication, self.name, request)
+                    return metric_data(self._replication, self.name, request)
                 case "sts":
                     return self._sts.assume_role(request)
         except MALFORMED:
             detail = "The local run has only the calls to CloudWatch and STS that Sunward makes."
             return problem(400, Code.NOT_SUPPORTED, detail, "Give this client another endpoint.")
         return self.database.serve(request)
+
+
+class HealthBasedRouting:
+    """A shared name: it leads to the first region that passes a health check."""
+
+    def __init__(self, regions: Sequence[LocalRegion], health_check: Route, clock: Clock) -> None:
+        """The first region stands for the nearest."""
+        self._regions = regions
+        self._check = request_for(health_check)
+        self._clock = clock
+        self._chosen = regions[0]
+        self._known_until = 0.0
+
+    def choose(self) -> LocalRegion:
+        """As on AWS, with no region healthy it leads to the nearest."""
+        if self._clock.monotonic() >= self._known_until:
+            healthy = (each for each in self._regions if each.serve(self._check).status == 200)
+            self._chosen = next(healthy, self._regions[0])
+            self._known_until = self._clock.monotonic() + _CHECK_SECONDS
+        return self._chosen

@@ -16,20 +16,19 @@ import click
 from sunward.config import Config
 from sunward.config.schema import settings_json
 from sunward.core import SYSTEM_CLOCK, Clock
-from sunward.protocol import CACHE_HEADER
-from sunward.runtime import CACHE_URL_VARIABLE, FILE_NAME, FILE_VARIABLE
+from sunward.protocol import Header
+from sunward.runtime import FILE_NAME, Variable
 from sunward_cli.local import docs
 from sunward_cli.local.admin import LocalAdmin
+from sunward_cli.local.aws import Sts
 from sunward_cli.local.cache import check_reachable, with_embedded_cache, with_own_cache
 from sunward_cli.local.dynamodb.archive import Archive, restore
 from sunward_cli.local.dynamodb.emulator import Emulator
 from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.faults import Faults, Parts
-from sunward_cli.local.front_door import HealthBasedRouting
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 from sunward_cli.local.http.servers import HttpServer
-from sunward_cli.local.region import LocalRegion
-from sunward_cli.local.sts import Sts
+from sunward_cli.local.region import HealthBasedRouting, LocalRegion
 
 TICK_SECONDS = 3
 """On AWS it is a minute."""
@@ -92,10 +91,10 @@ class LocalRun:
         archive = self._data and cleanup.enter_context(closing(Archive(self._data, self._report)))
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sunward-")))
         (directory / FILE_NAME).write_bytes(settings_json(self.config))
-        env = {FILE_VARIABLE: str(directory / FILE_NAME)}
+        env = {Variable.FILE: str(directory / FILE_NAME)}
         if self._cache_url:
             check_reachable(self._cache_url)
-            env[CACHE_URL_VARIABLE] = self._cache_url
+            env[Variable.CACHE_URL] = self._cache_url
         self.log_path = directory / "functions.log"
         log = cleanup.enter_context(self.log_path.open("ab"))
 
@@ -179,7 +178,7 @@ class LocalRun:
         milliseconds = (time.perf_counter() - began) * 1000
         path = request.path[:80]
         self._report(
-            f"{region.name:<16}{response.status} {response.headers.get(CACHE_HEADER, ''):<7}"
+            f"{region.name:<16}{response.status} {response.headers.get(Header.CACHE, ''):<7}"
             f"{milliseconds:5.0f} ms  {ascii(f'{request.method} {path}')[1:-1]}"
         )
         return response

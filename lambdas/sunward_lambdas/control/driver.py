@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from sunward.core import MAX_REPLICATION_WAIT, Clock, Meter, concurrently
@@ -24,24 +25,18 @@ _SHORTEST_PAUSE = 0.1
 _ASKING_SECONDS = 6
 
 
+@dataclass
 class Driver:
-    def __init__(
-        self,
-        settings: Settings,
-        control: ControlTable,
-        peers: PeerClient,
-        controls: RoutingControls | None,
-        meter: Meter,
-        clock: Clock,
-    ) -> None:
-        self._settings = settings
-        self._control = control
-        self._peers = peers
-        self._probe = Probe(control, peers, clock)
-        self._meter = meter
-        self._clock = clock
-        self.handovers = Handovers(control, clock)
-        self.controls = controls
+    _settings: Settings
+    _control: ControlTable
+    _peers: PeerClient
+    controls: RoutingControls | None
+    _meter: Meter
+    _clock: Clock
+
+    def __post_init__(self) -> None:
+        self._probe = Probe(self._control, self._peers, self._clock)
+        self.handovers = Handovers(self._control, self._clock)
 
     def view(self) -> View:
         """Without the scopes of an earlier config."""

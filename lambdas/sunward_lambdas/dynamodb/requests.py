@@ -5,13 +5,23 @@ null are dropped, as DynamoDB ignores them. A value of the wrong JSON type is re
 DynamoDB converts some of those, and would then act on a key that no stage could read.
 """
 
+import re
+import uuid
 from binascii import a2b_base64
-from codecs import BOM_UTF8
 from typing import Any
 
-import orjson
+from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import Params
+from sunward.core import (
+    MALFORMED,
+    InvalidRequest,
+    Params,
+    Request,
+    Stage,
+    TableNotFound,
+    message_of,
+    rename_tables,
+)
 from sunward.protocol import Code
 from sunward_lambdas.http import Problem, quoted
 from sunward_lambdas.rest import too_deep
@@ -31,14 +41,12 @@ _JSON_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
 }
 _NUMBER = (int, float), "a number"
 
+_COULD_BE_A_TABLE = re.compile(r"[\w.-]{3,255}|arn:.*", re.ASCII | re.DOTALL)
+_STAND_IN = re.compile(r"sunward\.absent\.[0-9a-f]{32}")
 
-def parse_request(body: bytes, shape: Any) -> Params:
+
+def parse_request(document: Any, shape: Any) -> Params:
     """`shape` is botocore's model of the operation's input."""
-    try:
-        document = orjson.loads(body.removeprefix(BOM_UTF8))
-    except ValueError as error:
-        detail = f"The body cannot be read: {error}."
-        raise Problem(Code.MALFORMED_JSON, detail, "Send UTF-8 JSON.") from None
     params: Params = _read(document, shape, "the body", 0)
     return params
 
@@ -74,3 +82,26 @@ def _read(value: Any, shape: Any, name: str, depth: int) -> Any:
 def _unreadable(name: str, wanted: str) -> Problem:
     detail = f"The body cannot be read: a value in {quoted(name)} is not {wanted}."
     return Problem(Code.MALFORMED_JSON, detail, "See DynamoDB's reference for the operation.")
+
+
+def dry_run(dynamodb: Stage, request: Request) -> ClientError | None:
+    """DynamoDB's own error for a request that must not reach any table, if it gives one.
+
+    The request is sent with each table's name changed to one that does not exist.
+    """
+    stand_ins: dict[str, str] = {}
+
+    def stand_in(name: str) -> str:
+        if not _COULD_BE_A_TABLE.fullmatch(name):
+            return name
+        return stand_ins.setdefault(name, f"sunward.absent.{uuid.uuid4().hex}")
+
+    try:
+        dynamodb.send(request.with_params(rename_tables(request.params, stand_in)))
+    except (InvalidRequest, TableNotFound) as error:
+        names = {new: old for old, new in stand_ins.items()}
+        message = _STAND_IN.sub(lambda new: names.get(new[0], new[0]), message_of(error))
+        return error.of(request.operation, message)
+    except (ClientError, BotoCoreError, *MALFORMED):  # botocore cannot send every broken request
+        pass
+    return None

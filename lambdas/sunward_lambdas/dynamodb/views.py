@@ -33,10 +33,9 @@ from sunward.core import (
     wire,
     writes_in,
 )
-from sunward.protocol import OPERATION_HEADER, PROBLEM_MEMBER, Code
+from sunward.protocol import PROBLEM_MEMBER, Code, Header
 from sunward.runtime import Settings
-from sunward_lambdas.dynamodb.dry_run import dry_run
-from sunward_lambdas.dynamodb.requests import parse_request
+from sunward_lambdas.dynamodb.requests import dry_run, parse_request
 from sunward_lambdas.http import (
     RETRY_SOON,
     Answer,
@@ -70,7 +69,7 @@ class DynamoDBViews:
 
     def post(self, call: Call, operation: str = "") -> Answer:
         operation = _operation(call, operation)
-        params = parse_request(call.body(), self._model.operation_model(operation).input_shape)
+        params = parse_request(call.json(), self._model.operation_model(operation).input_shape)
         try:
             return self._serve(call, operation, params)
         except ClientError as error:
@@ -132,10 +131,10 @@ class DynamoDBViews:
 
 def _operation(call: Call, in_path: str) -> str:
     targets = [target.rpartition(".")[2] for target in call.headers.values("X-Amz-Target")]
-    named = {in_path, *targets, *call.headers.values(OPERATION_HEADER)} - {""}
+    named = {in_path, *targets, *call.headers.values(Header.OPERATION)} - {""}
     if len(named) != 1:
         detail = f"The request names {'different operations' if named else 'no operation'}."
-        hint = f"Name one, as in /dynamodb/GetItem, or in the header {OPERATION_HEADER}."
+        hint = f"Name one, as in /dynamodb/GetItem, or in the header {Header.OPERATION}."
         raise Problem(Code.UNKNOWN_ROUTE, detail, hint)
     (operation,) = named
     if operation not in SERVED:

@@ -33,15 +33,9 @@ def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
     metrics = EmbeddedMetrics(settings.name, clock)
     dynamodb = open_dynamodb(settings, session, clock, validate=False)
     ownership = open_ownership(settings, dynamodb, metrics, clock)
+    opened = open_cache(settings, dynamodb, session, metrics, clock)
     pipeline = build_pipeline(
-        settings,
-        dynamodb,
-        session,
-        metrics,
-        clock,
-        ownership=ownership,
-        region_cache=open_cache(settings, dynamodb, session, metrics, clock),
-        validate=False,
+        settings, dynamodb, ownership, opened, session, metrics, clock, validate=False
     )
     document = cache(partial(_openapi, settings))
     views: dict[Route, View] = {

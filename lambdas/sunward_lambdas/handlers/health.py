@@ -9,7 +9,7 @@ from botocore.session import Session
 
 from sunward.core import Clock, Request, Stage, Stopwatch, is_throttle
 from sunward.ownership import PRIMARY, READ_SECONDS, ControlTable
-from sunward.protocol import HEALTH_PROBE_KEY, REGION_HEADER, Route
+from sunward.protocol import HEALTH_PROBE_KEY, Header, Route
 from sunward.runtime import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 from sunward_lambdas.handlers import entry_point
@@ -61,7 +61,7 @@ class Health:
             "headers": {
                 "Content-Type": "application/json",
                 "Cache-Control": "no-store",
-                REGION_HEADER: self._settings.region,
+                Header.REGION: self._settings.region,
             },
             "body": "" if event.get("httpMethod") == "HEAD" else body,
         }

@@ -1,6 +1,7 @@
 """The invalidator function: follows this region's streams, to invalidate and to stamp."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -18,22 +19,15 @@ if TYPE_CHECKING:
 STAMPING_SECONDS = 10
 
 
+@dataclass
 class StreamHandler:
     """A batch succeeds or fails whole: it is safe to repeat."""
 
-    def __init__(
-        self,
-        tables: Iterable[Table],
-        invalidator: Invalidator | None,
-        stamper: "Stamper | None",
-        metrics: EmbeddedMetrics,
-        clock: Clock,
-    ) -> None:
-        self._tables = {table.name: table for table in tables}
-        self._invalidator = invalidator
-        self._stamper = stamper
-        self._metrics = metrics
-        self._clock = clock
+    _tables: Mapping[str, Table]
+    _invalidator: Invalidator | None
+    _stamper: "Stamper | None"
+    _metrics: EmbeddedMetrics
+    _clock: Clock
 
     def handle(self, event: Mapping[str, Any], context: object) -> None:
         records = event["Records"]
@@ -90,7 +84,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> StreamHandler:
         from sunward_lambdas.stamping import build_stamper
 
         stamper = build_stamper(settings, dynamodb, opened, session, metrics, clock)
-    return StreamHandler(tables, invalidator, stamper, metrics, clock)
+    return StreamHandler({each.name: each for each in tables}, invalidator, stamper, metrics, clock)
 
 
 handler = entry_point(build)

@@ -10,7 +10,7 @@ from botocore.session import Session
 
 from sunward.core import Clock
 from sunward.ownership import Ownership, Scopes
-from sunward.protocol import Code, Function, Permission, Route, policy_paths, routes_for
+from sunward.protocol import Code, Function, Permission, Route
 from sunward.runtime import EmbeddedMetrics, Settings, open_control_table, open_dynamodb
 from sunward_lambdas.handlers import entry_point
 from sunward_lambdas.http import (
@@ -73,7 +73,7 @@ def _sign_in(ownership: Ownership, sts: Any, call: Call) -> Answer:
 
 def _policy(api: str, table: str) -> str:
     """The key is not in it: the API function checks that, by the session's name."""
-    resources = [f"{api}/{path}" for path in policy_paths(routes_for(Permission.KEY), table)]
+    resources = [f"{api}/{path}" for path in Permission.KEY.policy_paths(table)]
     allow = {"Effect": "Allow", "Action": "execute-api:Invoke", "Resource": resources}
     return orjson.dumps({"Version": "2012-10-17", "Statement": [allow]}).decode()
 

@@ -2,21 +2,15 @@
 
 import re
 from base64 import b64decode
+from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import orjson
 from aws_lambda_powertools.event_handler import Response
 
 from sunward.core import WRITES, Clock, Params, Reply, Request, Stage
-from sunward.protocol import (
-    CACHE_HEADER,
-    FORWARD_HEADER,
-    ID_HEADER,
-    MAX_BODY_BYTES,
-    REGION_HEADER,
-    TIME_HEADER,
-    Code,
-)
+from sunward.protocol import MAX_BODY_BYTES, Code, Header
 from sunward.runtime import Settings
 from sunward_lambdas.http.headers import Headers, decoded
 from sunward_lambdas.http.key_access import check_key_access
@@ -31,6 +25,10 @@ _ANSWERING_SECONDS = 0.5
 _REQUEST_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _SECONDS = re.compile(r"[0-9]{1,4}(\.[0-9]{1,6})?")
 
+T = TypeVar("T", str, bool)
+
+_WORDS = {str: "a string", bool: "true or false"}
+
 
 class Call:
     def __init__(
@@ -44,10 +42,10 @@ class Call:
         self.event = event
         self.settings = settings
         self.headers = Headers(event)
-        given_id = self._header(ID_HEADER, _REQUEST_ID)
+        given_id = self._header(Header.ID, _REQUEST_ID)
         self.request_id: str = given_id or event["requestContext"]["requestId"]
         seconds = min(seconds_left - _ANSWERING_SECONDS, MAX_SECONDS)
-        if asked := self._header(TIME_HEADER, _SECONDS):
+        if asked := self._header(Header.TIMEOUT, _SECONDS):
             # The caller's clock has been running through any cold start.
             waited = clock.time() - event["requestContext"]["requestTimeEpoch"] / 1000
             seconds = min(seconds, float(asked) - max(waited, 0))
@@ -72,6 +70,13 @@ class Call:
             )
         return body
 
+    def json(self, empty: bytes = b"") -> Any:
+        try:
+            return orjson.loads(self.body().removeprefix(BOM_UTF8) or empty)
+        except ValueError as error:
+            detail = f"The body cannot be read: {error}."
+            raise Problem(Code.MALFORMED_JSON, detail, "Send UTF-8 JSON.") from None
+
     def parameters(self, known: Collection[str]) -> dict[str, str]:
         """The query string. A misspelt parameter must not turn a query into a scan."""
         given = {}
@@ -91,7 +96,7 @@ class Call:
     def checked_request(self, operation: str, params: Params) -> Request:
         """Raises if this caller may not make it."""
         check_key_access(self.event, self.settings, operation, params)
-        forward = "never" not in self.headers.words(FORWARD_HEADER)
+        forward = "never" not in self.headers.words(Header.FORWARD)
         use_cache = self.headers.allow_cache
         return Request(
             operation, params, self.deadline, use_cache, self.request_id, forward=forward
@@ -111,10 +116,54 @@ class Call:
         headers: Mapping[str, str] | None = None,
     ) -> Answer:
         every = {
-            REGION_HEADER: self.reply.region if self.reply else self.settings.region,
-            ID_HEADER: self.request_id,
+            Header.REGION: self.reply.region if self.reply else self.settings.region,
+            Header.ID: self.request_id,
             **(headers or {}),
         }
         if self.reply and not self.wrote:
-            every[CACHE_HEADER] = self.reply.cache
+            every[Header.CACHE] = self.reply.cache
         return Response(status, content_type if body else None, body.decode(), every)
+
+
+class Document:
+    """The small JSON body of a route that is not about items."""
+
+    def __init__(self, call: Call, *known: str) -> None:
+        self.fields: dict[str, Any] = call.json(empty=b"{}")
+        hint = f"Send an object with {', '.join(known)}."
+        if not isinstance(self.fields, dict):
+            raise Problem(Code.INVALID_REQUEST, "The body is not a JSON object.", hint)
+        for name in self.fields.keys() - set(known):
+            raise Problem(Code.INVALID_REQUEST, f"This route has no field {quoted(name)}.", hint)
+
+    def value(self, name: str, kind: type[T], default: T | None = None) -> T:
+        value = default if self.fields.get(name) is None else self.fields[name]
+        if not isinstance(value, kind):
+            raise Problem(Code.INVALID_REQUEST, f"{name} is not {_WORDS[kind]}.", "Give it as one.")
+        return value
+
+    def choice(self, name: str, known: Collection[str]) -> str:
+        return _known(name, self.value(name, str), known)
+
+    def choices(self, name: str, known: Collection[str]) -> list[str]:
+        values = self.fields.get(name)
+        if not (values and isinstance(values, list) and all(type(each) is str for each in values)):
+            raise Problem(
+                Code.INVALID_REQUEST, f"{name} is not a list of strings.", "Give it as one."
+            )
+        return list(dict.fromkeys(_known(name, value, known) for value in values))
+
+    def number(self, name: str, low: float, high: float, default: float | None = None) -> float:
+        value: Any = self.fields.get(name, default)
+        if type(value) not in (int, float) or not low <= value <= high:
+            hint = f"Give a number from {low:g} to {high:g}."
+            raise Problem(Code.INVALID_REQUEST, f"{name} is missing or out of range.", hint)
+        return float(value)
+
+
+def _known(name: str, typed: str, known: Collection[str]) -> str:
+    if (value := typed.strip().lower()) not in known:
+        raise Problem(
+            Code.INVALID_REQUEST, f"{name} has {quoted(typed)}.", f"Use {', '.join(known)}."
+        )
+    return value

@@ -1,7 +1,6 @@
 """The REST routes: items as plain JSON."""
 
-from sunward_lambdas.rest.cursors import make_cursor, read_cursor
 from sunward_lambdas.rest.items import delete_item, get_item, patch_item, put_item
 from sunward_lambdas.rest.pages import MAX_LIMIT, get_page
 from sunward_lambdas.rest.rules import check_key_value, too_deep
-from sunward_lambdas.rest.urls import table_named
+from sunward_lambdas.rest.urls import make_cursor, read_cursor, table_named

@@ -9,9 +9,8 @@ from sunward.core import Index, Item, Keyed, Params, Table, sort_order
 from sunward.protocol import Code
 from sunward.stages.sharding import KEEP_STAMP
 from sunward_lambdas.http import Answer, Call, Problem, quoted, read_within_limit
-from sunward_lambdas.rest.cursors import make_cursor, read_cursor
 from sunward_lambdas.rest.plain_json import plain_item
-from sunward_lambdas.rest.urls import choice, find_table, key_value
+from sunward_lambdas.rest.urls import choice, find_table, key_value, make_cursor, read_cursor
 
 MAX_LIMIT = 100_000
 

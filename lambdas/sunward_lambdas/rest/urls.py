@@ -1,13 +1,20 @@
-"""Tables, keys and options, as a URL gives them."""
+"""Tables, keys, options and cursors, as a URL gives them.
 
-from base64 import b64decode
+A cursor is a page's last key, with a checksum that ties it to its query. It holds no secret, so
+every region accepts it, and it grants nothing that the query does not.
+"""
+
+from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Mapping
+from hashlib import blake2b
 from urllib.parse import unquote
 
-from sunward.core import Item, KeyAttribute, Keyed, Table, Value, canonical_number
+from sunward.core import Item, KeyAttribute, Keyed, Params, Table, Value, canonical_number, wire
 from sunward.protocol import Code
 from sunward_lambdas.http import Call, Problem, quoted
 from sunward_lambdas.rest import rules
+
+_CHECKSUM_BYTES = 8
 
 
 def find_table(call: Call, segment: str) -> Table:
@@ -64,3 +71,28 @@ def choice(parameters: Mapping[str, str], name: str, default: str, other: str) -
         detail = f"{name} is {quoted(parameters[name])}."
         raise Problem(Code.INVALID_PARAMETER, detail, f"Use {default} or {other}.")
     return value == other
+
+
+def make_cursor(query: Params, last_key: Item) -> str:
+    key = wire.dumps(last_key)
+    return urlsafe_b64encode(_checksum(query, key) + key).decode().rstrip("=")
+
+
+def read_cursor(query: Params, cursor: str) -> Item:
+    try:
+        content = from_base64url(cursor.strip())
+        checksum, key = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum == _checksum(query, key):
+            last_key: Item = wire.loads(key)
+            return last_key
+    except (ValueError, RecursionError):
+        pass
+    raise Problem(
+        Code.INVALID_CURSOR,
+        "The cursor is damaged, or belongs to another query.",
+        "Pass it unchanged, with the same key, range and order; or leave it out to start again.",
+    )
+
+
+def _checksum(query: Params, key: bytes) -> bytes:
+    return blake2b(wire.dumps(query) + key, digest_size=_CHECKSUM_BYTES).digest()

@@ -3,5 +3,5 @@
 The package is not named `client`: importing it would replace the function `sunward.client`.
 """
 
-from sunward.clients.deadlines import deadline
 from sunward.clients.factories import client, resource
+from sunward.clients.handler import deadline

@@ -13,7 +13,10 @@ from botocore.exceptions import ClientError, ParamValidationError
 from botocore.session import Session
 from botocore.validate import validate_parameters
 
-from sunward.core import CONTEXT_PARAMETER, MALFORMED, SERVED, Params, details, status_of, wire
+from sunward.core import wire
+from sunward.core.errors import MALFORMED, details, status_of
+from sunward.core.operations import SERVED
+from sunward.core.pipeline import CONTEXT_PARAMETER, Params
 
 _CALLERS_EVENTS = (
     "provide-client-params.",

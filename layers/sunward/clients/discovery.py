@@ -2,26 +2,17 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
-from sunward.core import (
-    AccessDenied,
-    Clock,
-    Index,
-    InvalidRequest,
-    KeyAttribute,
-    Params,
-    Request,
-    Stage,
-    Table,
-    TableCache,
-    TableNotFound,
-    bare_name,
-    shard_attribute,
-)
+from sunward.core.clock import Clock
+from sunward.core.errors import AccessDenied, InvalidRequest, TableNotFound
+from sunward.core.operations import bare_name
+from sunward.core.options import TableCache
+from sunward.core.pipeline import Params, Request, Stage
+from sunward.core.schema import Index, KeyAttribute, Table, shard_attribute
 
 logger = logging.getLogger("sunward")
 
@@ -30,19 +21,14 @@ REMEMBER_SECONDS = 300
 WHILE_DELETING_SECONDS = 5
 
 
+@dataclass
 class DiscoveredCatalog:
-    def __init__(
-        self,
-        dynamodb: Stage,
-        caching: Callable[[str], TableCache],
-        on_described: Callable[[Table, float], None] | None,
-        clock: Clock,
-    ) -> None:
-        """`caching` takes a table's name. `on_described` takes a table and a deadline."""
-        self._dynamodb = dynamodb
-        self._caching = caching
-        self._on_described = on_described
-        self._clock = clock
+    _dynamodb: Stage
+    _caching: Callable[[str], TableCache]  # by the table's name
+    _on_described: Callable[[Table, float], None] | None  # with a deadline
+    _clock: Clock
+
+    def __post_init__(self) -> None:
         self._known: dict[str, tuple[float, Table | None]] = {}
 
     def get(self, name: str, request: Request, /) -> Table | None:

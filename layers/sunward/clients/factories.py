@@ -11,23 +11,16 @@ from botocore.session import Session
 from sunward.clients import adapter
 from sunward.clients.discovery import DiscoveredCatalog
 from sunward.clients.handler import CallHandler
-from sunward.core import (
-    SYSTEM_CLOCK,
-    Cache,
-    Clock,
-    Meter,
-    Stage,
-    Table,
-    TableCache,
-    caching_of,
-    unmetered,
-)
+from sunward.core.clock import SYSTEM_CLOCK, Clock
+from sunward.core.options import Cache, TableCache, caching_of
+from sunward.core.pipeline import Meter, Stage, unmetered
+from sunward.core.schema import Table
 from sunward.runtime import (
-    TABLE_ARN_PREFIX_VARIABLE,
     TIMEOUTS,
     EmbeddedMetrics,
     OpenCache,
     Settings,
+    Variable,
     build_pipeline,
     load_settings,
     open_cache,
@@ -83,7 +76,7 @@ def make(
     cache = Cache(cache) if isinstance(cache, str) else cache
     session = session or boto3.DEFAULT_SESSION or boto3.Session()
     stack = None
-    if TABLE_ARN_PREFIX_VARIABLE in os.environ:
+    if Variable.TABLE_ARN_PREFIX in os.environ:
         stack = load_settings()
         arguments = arguments if cache else _in_own_region(stack, arguments)
     made = getattr(session, kind)("dynamodb", **arguments)
@@ -121,20 +114,13 @@ def _handler(
     if own := open_cache(standalone, dynamodb, session, meter, clock):
         describing = throttled(standalone, dynamodb, None, meter, clock)
         caches.append(_with_discovery(own, stack, describing, clock))
-    region_cache, own_cache, *_ = *caches, None, None
-    opened = list(filter(None, caches))
+    first, second, *_ = *caches, None, None
+    ownership = open_ownership(settings, dynamodb, meter, clock)
     pipeline = build_pipeline(
-        settings,
-        dynamodb,
-        session,
-        meter,
-        clock,
-        ownership=open_ownership(settings, dynamodb, meter, clock),
-        region_cache=region_cache,
-        own_cache=own_cache,
+        settings, dynamodb, ownership, first, session, meter, clock, own_cache=second
     )
     after_call = metrics.flush if metrics else None
-    return CallHandler(pipeline, clock, settings.tables, opened, after_call)
+    return CallHandler(pipeline, clock, settings.tables, list(filter(None, caches)), after_call)
 
 
 def _with_discovery(

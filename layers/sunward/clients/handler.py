@@ -1,23 +1,26 @@
 """What a client does with each call: through the pipeline, or straight to DynamoDB."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
 
 from botocore.exceptions import ClientError
 
 from sunward.clients import partiql
-from sunward.clients.deadlines import seconds_left
-from sunward.core import (
-    READS,
-    Clock,
-    Params,
-    Request,
-    Stage,
-    Table,
-    bare_name,
-    details,
-    may_have_applied,
-)
+from sunward.core.clock import SYSTEM_CLOCK, Clock
+from sunward.core.errors import details, may_have_applied
+from sunward.core.operations import READS, bare_name
+from sunward.core.pipeline import Params, Request, Stage
+from sunward.core.schema import Table
 from sunward.runtime import OpenCache
+
+DEFAULT_SECONDS = 25.0
+"""About as long as boto3's own retries can take."""
+
+_TIME_TO_ANSWER = 0.5
+
+_deadline: ContextVar[float | None] = ContextVar("sunward_deadline", default=None)
 
 _PARTIQL = ("ExecuteStatement", "BatchExecuteStatement", "ExecuteTransaction")
 
@@ -30,6 +33,31 @@ _MAKE_OR_DELETE = (
     "RestoreTableToPointInTime",
     "ImportTable",
 )
+
+
+class LambdaContext(Protocol):
+    def get_remaining_time_in_millis(self) -> int: ...
+
+
+@contextmanager
+def deadline(limit: float | LambdaContext) -> Iterator[None]:
+    """Calls made in this block, on this thread, stop retrying in time to meet a deadline.
+
+    Give seconds from now, or a Lambda's context to leave it half a second to answer in.
+    """
+    if not isinstance(limit, int | float):
+        limit = limit.get_remaining_time_in_millis() / 1000 - _TIME_TO_ANSWER
+    earlier = _deadline.set(min(SYSTEM_CLOCK.monotonic() + limit, _deadline.get() or float("inf")))
+    try:
+        yield
+    finally:
+        _deadline.reset(earlier)
+
+
+def _seconds_left() -> float:
+    """Read once for each call. From there on, the deadline travels in the request."""
+    end = _deadline.get()
+    return DEFAULT_SECONDS if end is None else end - SYSTEM_CLOCK.monotonic()
 
 
 class CallHandler:
@@ -49,7 +77,7 @@ class CallHandler:
         self._after_call = after_call
 
     def serve(self, operation: str, params: Params, context: Params) -> Params:
-        deadline = self._clock.monotonic() + seconds_left()
+        deadline = self._clock.monotonic() + _seconds_left()
         try:
             reply = self._pipeline.send(Request(operation, params, deadline, context=context))
         finally:
@@ -114,7 +142,7 @@ class CallHandler:
         for cache in self._caches:
             cache.catalog.forget(name)
             if cache.schemas:
-                cache.schemas.changed(name, arn, self._clock.monotonic() + seconds_left())
+                cache.schemas.changed(name, arn, self._clock.monotonic() + _seconds_left())
 
     def _hide_stamps(self, response: Params, table_names: Collection[str]) -> None:
         """With no names, the response may be about any table."""

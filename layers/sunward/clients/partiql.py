@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from sunward.core import InvalidRequest, Params
+from sunward.core.errors import InvalidRequest
+from sunward.core.pipeline import Params
 
 _READ = re.compile(r"[\s(]*(select|exists)\b", re.IGNORECASE)
 # Strings, quoted names and comments are matched only to step over any FROM inside them.

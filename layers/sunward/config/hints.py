@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import ErrorDetails
 
-from sunward.config.schema import Config, Section, closest, holds_mapping, keys_of, section_in
+from sunward.config.fields import Section, closest, holds_mapping, keys_of, section_in
+from sunward.config.schema import Config
 
 KeyPath = tuple[str, ...]
 

@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from sunward.config.checks import conflicts
+from sunward.config.checks import all_conflicts
 from sunward.config.reading import read
 from sunward.config.schema import Config
 
@@ -26,7 +26,7 @@ def load(path: str | os.PathLike[str] = "sunward.toml") -> Config:
     """Read and validate a config file, or raise `ConfigError`."""
     path = Path(path)
     config, problems = read(_parse(path))
-    problems = list(dict.fromkeys([*problems, *conflicts(config)]))
+    problems = list(dict.fromkeys([*problems, *all_conflicts(config)]))
     if len(problems) > MAX_PROBLEMS:
         problems[MAX_PROBLEMS:] = [f"and {len(problems) - MAX_PROBLEMS:,} more"]
     if problems:

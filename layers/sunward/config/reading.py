@@ -7,8 +7,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from sunward.config import hints
+from sunward.config.fields import InvalidValue, Section, holds_mapping, keys_of, section_in
 from sunward.config.hints import KeyPath, dotted
-from sunward.config.schema import Config, InvalidValue, Section, holds_mapping, keys_of, section_in
+from sunward.config.schema import Config
 
 S = TypeVar("S", bound=Section)
 

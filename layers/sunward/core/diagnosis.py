@@ -10,12 +10,13 @@ from sunward.core.errors import details, is_throttle
 
 Limit = Literal["provisioned", "on-demand-maximum", "key-range", "account-quota", "unknown"]
 
-_LIMITS: dict[str, Limit] = {
-    "ProvisionedThroughputExceeded": "provisioned",
-    "MaxOnDemandThroughputExceeded": "on-demand-maximum",
-    "KeyRangeThroughputExceeded": "key-range",
-    "AccountLimitExceeded": "account-quota",
+THROTTLING_REASONS: dict[Limit, str] = {
+    "provisioned": "ProvisionedThroughputExceeded",
+    "on-demand-maximum": "MaxOnDemandThroughputExceeded",
+    "key-range": "KeyRangeThroughputExceeded",
+    "account-quota": "AccountLimitExceeded",
 }
+_LIMITS = {reason: limit for limit, reason in THROTTLING_REASONS.items()}
 _CAUSES: dict[Limit, str] = {
     "provisioned": "used up its provisioned {access} capacity",
     "on-demand-maximum": "reached the on-demand maximum that is set for its {access}s",

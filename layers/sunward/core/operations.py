@@ -92,3 +92,19 @@ def tables_in(params: Params) -> list[str]:
 def bare_name(table_name: str) -> str:
     """A request may name a table by its ARN."""
     return table_name.rpartition(":table/")[2]
+
+
+def rename_tables(params: Params, rename: Callable[[str], str]) -> Params:
+    """A copy of the request, even of one that lacks a required member."""
+    params = params.copy()
+    if "TableName" in params:
+        params["TableName"] = rename(params["TableName"])
+    if "RequestItems" in params:
+        parts = params["RequestItems"].items()
+        params["RequestItems"] = {rename(name): part for name, part in parts}
+    if "TransactItems" in params:
+        params["TransactItems"] = [
+            {action: rename_tables(body, rename) for action, body in entry.items()}
+            for entry in params["TransactItems"]
+        ]
+    return params

@@ -14,14 +14,9 @@ def dumps(document: Any) -> bytes:
     return orjson.dumps(document, default=to_base64)
 
 
-def holds_binary(text: bytes) -> bool:
-    """May say yes for text that only looks like it, never no for text that does."""
-    return b'"B"' in text or b'"BS"' in text
-
-
 def loads(text: bytes) -> Any:
     document = orjson.loads(text)
-    if holds_binary(text):
+    if b'"B"' in text or b'"BS"' in text:  # or else it has no binary, and needs no walk
         decode_binary(document)
     return document
 

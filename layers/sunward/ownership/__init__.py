@@ -5,6 +5,7 @@ from sunward.ownership.control import (
     READ_SECONDS,
     Address,
     ControlTable,
+    Ownership,
     RowChanged,
     View,
 )
@@ -19,4 +20,3 @@ from sunward.ownership.states import (
     Move,
     ScopeState,
 )
-from sunward.ownership.view import Ownership

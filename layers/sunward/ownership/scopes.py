@@ -4,19 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, Self
 
-from sunward.core import (
-    WRITES,
-    InvalidRequest,
-    Params,
-    Table,
-    Value,
-    add_requests,
-    keys_in,
-    queried_partition,
-    reads_in,
-    singly,
-    writes_in,
-)
+from sunward.core.batches import add_requests, singly
+from sunward.core.errors import InvalidRequest
+from sunward.core.expressions import queried_partition
+from sunward.core.operations import WRITES, keys_in, reads_in, writes_in
+from sunward.core.pipeline import Params
+from sunward.core.schema import Table
+from sunward.core.values import Value
 
 Scope = str | None
 """None for what needs no owner: an eventual read, or a table that is not configured."""

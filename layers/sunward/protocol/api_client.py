@@ -13,7 +13,9 @@ from botocore.session import Session
 from botocore.utils import get_environ_proxies
 from urllib3.util import parse_url
 
-from sunward.core import MAX_CONCURRENT_REQUESTS, Clock, Stopwatch, bound_session, until
+from sunward.core.clock import Clock, Stopwatch
+from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS
+from sunward.core.sockets import bound_session, until
 from sunward.protocol.routes import Route
 
 _CONNECTION_SECONDS = 60

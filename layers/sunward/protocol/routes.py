@@ -5,7 +5,6 @@ the OpenAPI document and Sunward's own callers all read these tables.
 """
 
 import re
-from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -57,6 +56,10 @@ class Permission(Enum):
     """Whoever IAM lets invoke the route."""
     KEY = auto()
     """Those, and also a signed-in caller, for its one partition key."""
+
+    def policy_paths(self, table: str = "<table>") -> list[str]:
+        routes = (route for route in Route if route.permission is self)
+        return list(dict.fromkeys(path for each in routes for path in each.policy_paths(table)))
 
 
 API, ADMIN, CONTROL = Function.API, Function.ADMIN, Function.CONTROL
@@ -111,21 +114,11 @@ class Route(Enum):
             return [prefix + "{proxy+}"]
         return [with_braces(path) for path in self.paths]
 
+    def policy_paths(self, table: str = "<table>", head: bool = True) -> list[str]:
+        """As an IAM policy names it after the stage, such as `GET/tables/*`."""
+        named = [re.sub(r"<.*", "*", path.replace("<table>", table)) for path in self.paths]
+        return [each + path for each in (self.methods if head else [self.method]) for path in named]
+
 
 def with_braces(path: str) -> str:
     return path.replace("<", "{").replace(">", "}")
-
-
-def routes_for(permission: Permission) -> list[Route]:
-    return [route for route in Route if route.permission is permission]
-
-
-def policy_paths(routes: Iterable[Route], table: str = "<table>", head: bool = True) -> list[str]:
-    """The routes as an IAM policy names them after the stage, such as `GET/tables/*`."""
-    every = (
-        method + re.sub(r"<.*", "*", path.replace("<table>", table))
-        for route in routes
-        for method in (route.methods if head else [route.method])
-        for path in route.paths
-    )
-    return list(dict.fromkeys(every))

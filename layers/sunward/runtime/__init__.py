@@ -11,15 +11,4 @@ from sunward.runtime.pipeline import (
     open_ownership,
     throttled,
 )
-from sunward.runtime.settings import (
-    CACHE_IAM_VARIABLE,
-    CACHE_READER_URL_VARIABLE,
-    CACHE_URL_VARIABLE,
-    FILE_NAME,
-    FILE_VARIABLE,
-    RECOVERY_VARIABLE,
-    SIGN_IN_ROLE_VARIABLE,
-    TABLE_ARN_PREFIX_VARIABLE,
-    Settings,
-    load_settings,
-)
+from sunward.runtime.settings import FILE_NAME, Settings, Variable, load_settings

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 import orjson
 
-from sunward.core import Clock, after_fork
+from sunward.core.clock import Clock
+from sunward.core.concurrency import after_fork
 
 NAMESPACE = "Sunward"
 

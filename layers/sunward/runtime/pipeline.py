@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from botocore.config import Config
 from botocore.session import Session
 
-from sunward.core import MAX_CONCURRENT_REQUESTS, Cache, Catalog, Clock, FixedCatalog, Meter, Stage
+from sunward.core.clock import Clock
+from sunward.core.options import Cache
+from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS, Meter, Stage
+from sunward.core.schema import Catalog, FixedCatalog
 from sunward.runtime.settings import Settings
 from sunward.stages.naming import NamingStage
 from sunward.stages.throttling import ThrottleStage
@@ -42,12 +45,12 @@ class OpenCache(NamedTuple):
 def build_pipeline(
     settings: Settings,
     dynamodb: DynamoDBTransport,
+    ownership: "Ownership | None",
+    region_cache: OpenCache | None,
     session: Session,
     meter: Meter,
     clock: Clock,
     *,
-    ownership: "Ownership | None",
-    region_cache: OpenCache | None,
     own_cache: OpenCache | None = None,
     use_caches: bool = True,
     validate: bool = True,

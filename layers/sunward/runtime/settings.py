@@ -8,40 +8,31 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sunward.core import (
-    Cache,
-    Engine,
-    Index,
-    KeyAttribute,
-    RoutingOptions,
-    Table,
-    TableCache,
-    WriteMode,
-)
+from sunward.core.modes import Engine, WriteMode
+from sunward.core.options import Cache, RoutingOptions, TableCache
+from sunward.core.schema import Index, KeyAttribute, Table
 
 FILE_NAME = "settings.json"
 """The layer build puts the file at the top of the `sunward` package."""
 
-FILE_VARIABLE = "SUNWARD_SETTINGS"
-"""Names another file, for code that runs outside the layer."""
 
-TABLE_ARN_PREFIX_VARIABLE = "SUNWARD_TABLE_ARN_PREFIX"
-"""`arn:{partition}:dynamodb:{region}:{account}:table/`"""
+class Variable:
+    """The environment variables that hold what only a deploy knows."""
 
-CACHE_URL_VARIABLE = "SUNWARD_CACHE_URL"
-"""`valkeys://{user}@{host}:{port}`, `valkey://` without TLS, or `daxs://…`. Unset: no cache."""
-
-CACHE_READER_URL_VARIABLE = "SUNWARD_CACHE_READER_URL"
-"""The replicas' address, when they are to be read outside cluster mode."""
-
-CACHE_IAM_VARIABLE = "SUNWARD_CACHE_IAM_NAME"
-"""The replication group's id. When set, the URL's user authenticates with IAM."""
-
-SIGN_IN_ROLE_VARIABLE = "SUNWARD_SIGN_IN_ROLE"
-"""The ARN of the role that `POST /sign-in` issues credentials of."""
-
-RECOVERY_VARIABLE = "SUNWARD_RECOVERY_CONTROLLER"
-"""JSON: the cluster's `endpoints`, and the ARNs of the routing `controls`, both by region."""
+    FILE = "SUNWARD_SETTINGS"
+    """Names another file, for code that runs outside the layer."""
+    TABLE_ARN_PREFIX = "SUNWARD_TABLE_ARN_PREFIX"
+    """`arn:{partition}:dynamodb:{region}:{account}:table/`"""
+    CACHE_URL = "SUNWARD_CACHE_URL"
+    """`valkeys://{user}@{host}:{port}`, `valkey://…` or `daxs://…`. Unset if none."""
+    CACHE_READER_URL = "SUNWARD_CACHE_READER_URL"
+    """The replicas' address, when they are to be read outside cluster mode."""
+    CACHE_IAM = "SUNWARD_CACHE_IAM_NAME"
+    """The replication group's id. When set, the URL's user authenticates with IAM."""
+    SIGN_IN_ROLE = "SUNWARD_SIGN_IN_ROLE"
+    """The ARN of the role that `POST /sign-in` issues credentials of."""
+    RECOVERY = "SUNWARD_RECOVERY_CONTROLLER"
+    """JSON: the cluster's `endpoints`, and the ARNs of the routing `controls`, both by region."""
 
 
 class _DeployedCache(Cache):
@@ -89,13 +80,13 @@ class Settings(NamedTuple):
 
 
 def load_settings() -> Settings:
-    path = Path(os.environ.get(FILE_VARIABLE) or Path(__file__).parents[1] / FILE_NAME)
+    path = Path(os.environ.get(Variable.FILE) or Path(__file__).parents[1] / FILE_NAME)
     return parse_settings(orjson.loads(path.read_bytes()), os.environ)
 
 
 def parse_settings(document: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
-    arn_prefix = environ[TABLE_ARN_PREFIX_VARIABLE]
-    url, reader_url = environ.get(CACHE_URL_VARIABLE), environ.get(CACHE_READER_URL_VARIABLE)
+    arn_prefix = environ[Variable.TABLE_ARN_PREFIX]
+    url, reader_url = environ.get(Variable.CACHE_URL), environ.get(Variable.CACHE_READER_URL)
     return Settings(
         name=document["name"],
         region=environ["AWS_REGION"],
@@ -105,9 +96,9 @@ def parse_settings(document: Mapping[str, Any], environ: Mapping[str, str]) -> S
         arn_prefix=arn_prefix,
         data_region=document["data_region"],
         routing=_routing(**document["routing"]),
-        cache_iam_name=environ.get(CACHE_IAM_VARIABLE),
-        sign_in_role=environ.get(SIGN_IN_ROLE_VARIABLE, ""),
-        recovery_controller=environ.get(RECOVERY_VARIABLE, ""),
+        cache_iam_name=environ.get(Variable.CACHE_IAM),
+        sign_in_role=environ.get(Variable.SIGN_IN_ROLE, ""),
+        recovery_controller=environ.get(Variable.RECOVERY, ""),
     )
 
 

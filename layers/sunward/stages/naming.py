@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 
-from sunward.core import InvalidRequest, Params, Reply, Request, Stage, Table, aliases_of, tables_in
+from sunward.core.errors import InvalidRequest
+from sunward.core.operations import rename_tables, tables_in
+from sunward.core.pipeline import Params, Reply, Request, Stage
+from sunward.core.schema import Table, aliases_of
 
 _KEYED_BY_TABLE = ("Responses", "UnprocessedKeys", "UnprocessedItems", "ItemCollectionMetrics")
 
@@ -20,22 +23,10 @@ class NamingStage:
         if "RequestItems" in request.params and len(given_names) < len(physical):
             message = "The batch names one table in two ways. Use one name for it."
             raise InvalidRequest.of(request.operation, message)
-        reply = self._following.send(request.with_params(_renamed(request.params, physical)))
+        params = rename_tables(request.params, physical.__getitem__)
+        reply = self._following.send(request.with_params(params))
         _rename_response(reply.response, given_names)
         return reply
-
-
-def _renamed(params: Params, names: Mapping[str, str]) -> Params:
-    if "RequestItems" in params:
-        items = {names[name]: body for name, body in params["RequestItems"].items()}
-        return {**params, "RequestItems": items}
-    if "TransactItems" in params:
-        entries = [
-            {action: _renamed(body, names) for action, body in entry.items()}
-            for entry in params["TransactItems"]
-        ]
-        return {**params, "TransactItems": entries}
-    return {**params, "TableName": names[params["TableName"]]}
 
 
 def _rename_response(response: Params, names: Mapping[str, str]) -> None:

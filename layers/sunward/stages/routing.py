@@ -1,28 +1,17 @@
 """The stage that sends each write and strong read to the region that owns it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import (
-    UNPROCESSED,
-    WRITES,
-    Clock,
-    HandingOver,
-    Meter,
-    Params,
-    Reply,
-    Request,
-    Stage,
-    WrongOwner,
-    absorb,
-    add_requests,
-    concurrently,
-    details,
-    may_have_applied,
-)
+from sunward.core.batches import UNPROCESSED, absorb, add_requests
+from sunward.core.clock import Clock
+from sunward.core.concurrency import concurrently
+from sunward.core.errors import HandingOver, WrongOwner, details, may_have_applied
+from sunward.core.operations import WRITES
+from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
 from sunward.ownership import VIEW_SECONDS, WRITE_SECONDS, Ownership, Scope, Scopes, ScopeState
 
 POLL_SECONDS = 0.25
@@ -31,25 +20,16 @@ POLL_SECONDS = 0.25
 _TIME_TO_FORWARD = 0.5
 
 
+@dataclass
 class RoutingStage:
-    def __init__(
-        self,
-        following: Stage,
-        scopes: Scopes,
-        ownership: Ownership,
-        transport_to: Callable[[str, str], Stage],
-        region: str,
-        meter: Meter,
-        clock: Clock,
-    ) -> None:
-        """`transport_to` takes another region's name and URL."""
-        self._following = following
-        self._scopes = scopes
-        self._ownership = ownership
-        self._transport_to = transport_to
-        self._region = region
-        self._meter = meter
-        self._clock = clock
+    _following: Stage
+    _scopes: Scopes
+    _ownership: Ownership
+    _transport_to: Callable[[str, str], Stage]
+    """Takes another region's name and URL."""
+    _region: str
+    _meter: Meter
+    _clock: Clock
 
     def send(self, request: Request) -> Reply:
         parts = self._scopes.split(request.operation, request.params)

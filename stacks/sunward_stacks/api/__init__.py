@@ -1,12 +1,10 @@
 """A region's REST API, and the functions behind it."""
 
-from sunward_stacks.api.control import ControlFunction, Enrolment
 from sunward_stacks.api.functions import (
+    ControlFunction,
+    Enrolment,
     SignInFunction,
-    admin_function,
-    api_function,
     data_access,
-    health_function,
+    health_access,
 )
-from sunward_stacks.api.gateway import Gateway
-from sunward_stacks.api.logging_role import AccountLoggingRole
+from sunward_stacks.api.gateway import AccountLoggingRole, Gateway

@@ -2,7 +2,7 @@
 
 import json
 
-from aws_cdk import RemovalPolicy
+from aws_cdk import RemovalPolicy, Stack
 from aws_cdk import aws_apigateway as apigateway
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_logs as logs
@@ -11,6 +11,7 @@ from constructs import Construct
 from sunward.config.schema import ApiConfig
 from sunward.protocol import STAGE, Code, GatewayCode
 from sunward_stacks.api.routes import Aliases, add_routes, route_limits
+from sunward_stacks.custom_resources import Provider
 from sunward_stacks.functions import LOG_RETENTION
 
 # The path and the error message both hold item keys, so neither is logged.
@@ -116,3 +117,45 @@ def _add_problem_responses(api: apigateway.RestApi) -> None:
 def _template(code: str, hint: str) -> str:
     detail = "$context.error.messageString"  # arrives already quoted
     return f'{{"code": {json.dumps(code)}, "detail": {detail}, "hint": {json.dumps(hint)}}}'
+
+
+class AccountLoggingRole(Provider):
+    """Gives the region API Gateway's logging role, which all its APIs share, if it has none."""
+
+    def __init__(self, scope: Construct, id: str, *, api: apigateway.RestApi) -> None:
+        super().__init__(
+            scope,
+            id,
+            action="set_logging_role",
+            description="Gives API Gateway a logging role during a deploy, if it has none",
+        )
+        role = iam.Role(
+            self,
+            "Role",
+            description="API Gateway may log with this role for every API in one region",
+            assumed_by=iam.ServicePrincipal("apigateway.amazonaws.com"),
+            managed_policies=[
+                iam.ManagedPolicy.from_aws_managed_policy_name(
+                    "service-role/AmazonAPIGatewayPushToCloudWatchLogs"
+                )
+            ],
+        )
+        role.apply_removal_policy(RemovalPolicy.RETAIN)  # other APIs may have come to rely on it
+        role.grant_pass_role(self.function.grant_principal)
+        stack = Stack.of(self)
+        self.function.add_to_role_policy(
+            iam.PolicyStatement(
+                actions=["apigateway:GET", "apigateway:PATCH"],
+                resources=[f"arn:{stack.partition}:apigateway:{stack.region}::/account"],
+            )
+        )
+        self._setting = self.add_resource(
+            "Setting",
+            "SunwardApiLoggingRole",
+            # The id puts this after the API: a region has no settings until it has had one.
+            {"RoleArn": role.role_arn, "RestApiId": api.rest_api_id},
+        )
+        self.precede(api)
+
+    def precede(self, api: apigateway.RestApi) -> None:
+        api.deployment_stage.node.add_dependency(self._setting)

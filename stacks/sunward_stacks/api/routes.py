@@ -10,7 +10,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.protocol import STAGE, Function, Permission, Route, policy_paths
+from sunward.protocol import STAGE, Function, Permission, Route
 
 Aliases = Mapping[Function, lambda_.Alias]
 """A function that is left out has no routes."""
@@ -79,5 +79,5 @@ def invoke_access(scope: Construct, regions: list[str], paths: list[str]) -> iam
 def peer_access(scope: Construct, config: Config, route: Route) -> list[iam.PolicyStatement]:
     """To call this route of the other regions' APIs, where regions call each other at all."""
     others = [region for region in config.regions if region != Stack.of(scope).region]
-    paths = policy_paths([route], head=False)
+    paths = route.policy_paths(head=False)
     return [invoke_access(scope, others, paths)] if config.forwards else []

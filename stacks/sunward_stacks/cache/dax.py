@@ -12,8 +12,9 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.runtime import CACHE_URL_VARIABLE
+from sunward.runtime import Variable
 from sunward_stacks.data import ITEM_ACTIONS, Replica
+from sunward_stacks.monitoring import alarm
 from sunward_stacks.network import Network
 
 _TLS_PORT = 9111
@@ -85,7 +86,7 @@ class DaxCache(Construct):
     def connect_admin(self, function: lambda_.Function) -> None:
         """Gives only the URL, from which the function reports the engine."""
         url = self._cluster.attr_cluster_discovery_endpoint_url
-        function.add_environment(CACHE_URL_VARIABLE, url)
+        function.add_environment(Variable.CACHE_URL, url)
         # A replaced cluster has another URL, though the template's reference to it is the same.
         function.invalidate_version_based_on(self._name)
 
@@ -98,24 +99,18 @@ class DaxCache(Construct):
         function.add_to_role_policy(iam.PolicyStatement(actions=actions, resources=[arn]))
 
     def _add_alarm(self) -> None:
-        cloudwatch.Metric(
+        metric = cloudwatch.Metric(
             namespace="AWS/DAX",
             metric_name="ThrottledRequestCount",
             dimensions_map={"ClusterId": self._name},
             statistic="Sum",
             period=Duration.minutes(1),
-        ).create_alarm(
-            self,
-            "Throttling",
-            alarm_description=(
-                "DAX is throttling requests. If its CPU is high, add nodes for reads or choose a "
-                "larger node type for writes. If not, look at the tables' own throttling."
-            ),
-            threshold=1,
-            evaluation_periods=5,
-            datapoints_to_alarm=3,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
         )
+        description = (
+            "DAX is throttling requests. If its CPU is high, add nodes for reads or choose a "
+            "larger node type for writes. If not, look at the tables' own throttling."
+        )
+        alarm(self, "Throttling", metric, description, periods=5, breaches=3)
 
 
 def _cluster_name(name: str, *immutable: str) -> str:

@@ -1,7 +1,6 @@
 """The function that follows this region's streams, and what tells you that it has fallen behind."""
 
 from aws_cdk import Duration, Stack
-from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_lambda_event_sources as event_sources
@@ -13,6 +12,7 @@ from sunward.protocol import Function
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.data import Replica, stream_stamp_access
 from sunward_stacks.functions import Runtime, live
+from sunward_stacks.monitoring import alarm
 from sunward_stacks.network import Placement
 
 _STREAM_ACTIONS = [
@@ -25,23 +25,10 @@ _STREAM_ACTIONS = [
 
 class InvalidatorFunction(Construct):
     def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        runtime: Runtime,
-        config: Config,
-        placement: Placement | None,
+        self, scope: Construct, runtime: Runtime, config: Config, placement: Placement | None
     ) -> None:
-        super().__init__(scope, id)
-        self.function = runtime.function(
-            self,
-            "Handler",
-            function=Function.INVALIDATOR,
-            description="Follows the streams, to invalidate cache entries and stamp items",
-            memory_size=512,
-            placement=placement,
-        )
+        super().__init__(scope, "Invalidator")
+        self.function = runtime.function(self, "Handler", Function.INVALIDATOR, (), placement)
         # Lambda itself sends to the queue, under the function's role, so the VPC needs no route.
         self._dropped = sqs.Queue(
             self,
@@ -85,29 +72,19 @@ class InvalidatorFunction(Construct):
         if stamps:
             harm += "Sharded indexes may lack items that were written around Sunward. "
         minute = Duration.minutes(1)
-        self.function.metric("IteratorAge", statistic="Maximum", period=minute).create_alarm(
-            self,
-            "Behind",
-            alarm_description=(
-                f"The invalidator is over a minute behind. {harm}"
-                f"Look in its log{', and check that the cache is up' if caches else ''}."
-            ),
-            threshold=minute.to_milliseconds(),
-            evaluation_periods=3,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        age = self.function.metric("IteratorAge", statistic="Maximum", period=minute)
+        description = (
+            f"The invalidator is over a minute behind. {harm}"
+            f"Look in its log{', and check that the cache is up' if caches else ''}."
         )
-        self._dropped.metric_approximate_number_of_messages_visible().create_alarm(
-            self,
-            "DroppedRecords",
-            alarm_description=(
-                f"Stream records were dropped. {harm}"
-                f"{'Run `sunward backfill` on those tables. ' if stamps else ''}"
-                "The queue names the batches. Purge it to clear this alarm."
-            ),
-            threshold=1,
-            evaluation_periods=1,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        alarm(self, "Behind", age, description, minute.to_milliseconds(), periods=3)
+        dropped = self._dropped.metric_approximate_number_of_messages_visible()
+        description = (
+            f"Stream records were dropped. {harm}"
+            f"{'Run `sunward backfill` on those tables. ' if stamps else ''}"
+            "The queue names the batches. Purge it to clear this alarm."
         )
+        alarm(self, "DroppedRecords", dropped, description)
 
 
 class StreamLookup(Provider):

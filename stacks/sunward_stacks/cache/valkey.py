@@ -11,7 +11,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.runtime import CACHE_IAM_VARIABLE, CACHE_READER_URL_VARIABLE, CACHE_URL_VARIABLE
+from sunward.runtime import Variable
 from sunward_stacks.network import Network
 
 _ENGINE = "valkey"
@@ -89,7 +89,7 @@ class ValkeyCache(Construct):
         """Give a function in the same VPC the address, network access and IAM permission."""
         for variable, host in self._hosts().items():
             function.add_environment(variable, f"valkeys://{self._user_id}@{host}:{_PORT}")
-        function.add_environment(CACHE_IAM_VARIABLE, self._group_id)
+        function.add_environment(Variable.CACHE_IAM, self._group_id)
         function.connections.allow_to(self._security_group, ec2.Port.tcp(_PORT), "Valkey")
         function.add_to_role_policy(
             iam.PolicyStatement(
@@ -116,10 +116,10 @@ class ValkeyCache(Construct):
     def _hosts(self) -> dict[str, str]:
         """CloudFormation fails on the name of an endpoint that the group's mode lacks."""
         if self._sharded:
-            return {CACHE_URL_VARIABLE: self._nodes.attr_configuration_end_point_address}
-        hosts = {CACHE_URL_VARIABLE: self._nodes.attr_primary_end_point_address}
+            return {Variable.CACHE_URL: self._nodes.attr_configuration_end_point_address}
+        hosts = {Variable.CACHE_URL: self._nodes.attr_primary_end_point_address}
         if self._config.read_from_replicas:
-            hosts[CACHE_READER_URL_VARIABLE] = self._nodes.attr_reader_end_point_address
+            hosts[Variable.CACHE_READER_URL] = self._nodes.attr_reader_end_point_address
         return hosts
 
     def _user_group(self, group_id: str, *, after: Sequence[Construct]) -> elasticache.CfnUserGroup:

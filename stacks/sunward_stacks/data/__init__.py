@@ -3,9 +3,10 @@
 from sunward_stacks.data.access import (
     ITEM_ACTIONS,
     Replica,
+    backfill_access,
     control_table_reading,
     ownership_access,
+    stream_stamp_access,
     table_arn_prefix,
 )
-from sunward_stacks.data.stack import DataStack
-from sunward_stacks.data.stamping import backfill_access, stream_stamp_access
+from sunward_stacks.data.tables import DataStack

@@ -1,10 +1,16 @@
 """A table as one region sees it, and the IAM statements that let a function use it."""
 
+import json
+import re
+from collections.abc import Iterator
+
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.config.schema import TableConfig
+from sunward.core import shard_attribute
 
 # Transactions have no action of their own: IAM checks each of their parts.
 ITEM_ACTIONS = [
@@ -18,6 +24,11 @@ ITEM_ACTIONS = [
     "Scan",
     "UpdateItem",
 ]
+
+# A policy holds only Latin-1, and IAM or CloudFormation would act on $, *, ? and braces.
+_PLAIN_NAME = re.compile(r"[\w .:#@/-]+", re.ASCII)
+# What one role's policies have room for, when every table of the largest config is sharded.
+_MAX_NAMES_LENGTH = 300
 
 
 def table_arn_prefix(scope: Construct) -> str:
@@ -48,3 +59,46 @@ def ownership_access(scope: Construct, config: Config) -> list[iam.PolicyStateme
 def control_table_reading(scope: Construct, config: Config) -> iam.PolicyStatement:
     arn = Replica(scope, config.control_table_name).arn
     return iam.PolicyStatement(actions=["dynamodb:Scan"], resources=[arn])
+
+
+def stream_stamp_access(scope: Construct, config: Config) -> Iterator[iam.PolicyStatement]:
+    """A stamper leaves another region's items to that region, so it never forwards."""
+    names = config.stream_stamped_tables(Stack.of(scope).region)
+    for name in names:
+        yield _keys_only(scope, config, name, ["dynamodb:UpdateItem"])
+    if names:
+        yield from ownership_access(scope, config)
+
+
+def backfill_access(scope: Construct, config: Config) -> Iterator[iam.PolicyStatement]:
+    names = config.stamped_tables(Stack.of(scope).region)
+    for name in names:
+        arn = Replica(scope, config.physical_name(name)).arn
+        yield _keys_only(scope, config, name, ["dynamodb:Scan", "dynamodb:UpdateItem"])
+        yield iam.PolicyStatement(actions=["dynamodb:DescribeTable"], resources=[arn])
+    if names:
+        yield from ownership_access(scope, config)
+
+
+def _keys_only(
+    scope: Construct, config: Config, name: str, actions: list[str]
+) -> iam.PolicyStatement:
+    # Without these, a request that names no attribute would get whole items back.
+    conditions: dict[str, object] = {
+        "StringEqualsIfExists": {
+            "dynamodb:Select": "SPECIFIC_ATTRIBUTES",
+            "dynamodb:ReturnValues": "NONE",
+        }
+    }
+    if names := _key_names(config.tables[name]):
+        attributes = [*names, shard_attribute("*")]
+        conditions["ForAllValues:StringLike"] = {"dynamodb:Attributes": attributes}
+    arn = Replica(scope, config.physical_name(name)).arn
+    return iam.PolicyStatement(actions=actions, resources=[arn], conditions=conditions)
+
+
+def _key_names(table: TableConfig) -> list[str] | None:
+    """AWS asks for every index's key in the list too. None if a policy cannot hold them."""
+    names = sorted({name for keyed in (table, *table.indexes.values()) for name, _ in keyed.key})
+    fits = len(json.dumps(names)) <= _MAX_NAMES_LENGTH
+    return names if fits and all(map(_PLAIN_NAME.fullmatch, names)) else None

@@ -1,16 +1,19 @@
-"""The configured tables and the control table, each with a replica in every region."""
+"""The stack that holds the global tables, the control table among them, and the dashboard."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from aws_cdk import RemovalPolicy
+from aws_cdk import Annotations, Environment, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.config.checks import advise
 from sunward.config.schema import Capacity, IndexConfig, TableConfig
 from sunward.core import KeyAttribute
 from sunward.ownership import CONTROL_KEY
+from sunward_stacks.monitoring import add_dashboard
+from sunward_stacks.packaging import warn_if_uncompiled
 
 _ATTRIBUTE_TYPES = {
     "S": dynamodb.AttributeType.STRING,
@@ -19,7 +22,34 @@ _ATTRIBUTE_TYPES = {
 }
 
 
-def global_table(scope: Construct, config: Config, name: str) -> dynamodb.TableV2:
+class DataStack(Stack):
+    def __init__(self, scope: Construct, config: Config, account: str | None) -> None:
+        super().__init__(
+            scope,
+            config.data_stack_name,
+            stack_name=config.data_stack_name,
+            env=Environment(account=account, region=config.tables_region),
+            description=f"Sunward: the global tables of {config.name}",
+        )
+        for name, table in config.tables.items():
+            if not table.existing:
+                _global_table(self, config, name)
+        _control_table(self, config)
+        add_dashboard(self, config)
+        # There is one of this stack, so each warning is given once.
+        warn_if_uncompiled(self)
+        self._advise(config)
+
+    def _advise(self, config: Config) -> None:
+        annotations = Annotations.of(self)
+        for code, where, finding, fix in advise(config):
+            if fix:
+                annotations.add_warning_v2(f"sunward:{code}", f"{where}: {finding} {fix}")
+            else:
+                annotations.add_info_v2(f"sunward:{code}", f"{where}: {finding}")
+
+
+def _global_table(scope: Construct, config: Config, name: str) -> dynamodb.TableV2:
     table = config.tables[name]
     provisioned = table.capacity.mode == "provisioned"
     billing = dynamodb.Billing.provisioned if provisioned else dynamodb.Billing.on_demand
@@ -36,7 +66,7 @@ def global_table(scope: Construct, config: Config, name: str) -> dynamodb.TableV
     )
 
 
-def control_table(scope: Construct, config: Config) -> dynamodb.TableV2:
+def _control_table(scope: Construct, config: Config) -> dynamodb.TableV2:
     """There in every write mode, so that changing the mode makes and removes no table."""
     partition_key, sort_key = CONTROL_KEY
     return dynamodb.TableV2(

@@ -14,7 +14,7 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import DnsName
-from sunward.protocol import STAGE, Permission, policy_paths, routes_for
+from sunward.protocol import STAGE, Permission
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.front_door.outputs import balancer_output, publish
 from sunward_stacks.network import Network
@@ -29,7 +29,7 @@ _anyone_invoking = partial(
 
 def private_policy(vpc: ec2.IVpc) -> iam.PolicyDocument:
     """It allows no signed route: that would admit every principal of the account."""
-    open_paths = policy_paths(routes_for(Permission.OPEN))
+    open_paths = Permission.OPEN.policy_paths()
     return iam.PolicyDocument(
         statements=[
             _anyone_invoking(resources=[f"execute-api:/{STAGE}/{path}" for path in open_paths]),

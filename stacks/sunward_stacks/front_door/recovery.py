@@ -8,7 +8,7 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import RECOVERY_REGION
-from sunward.runtime import RECOVERY_VARIABLE
+from sunward.runtime import Variable
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.front_door.outputs import publish
 from sunward_stacks.functions import republish_when_changed
@@ -79,7 +79,7 @@ class RecoveryAccess(Provider):
         found = self.add_resource(
             "Cluster", "SunwardRecoveryCluster", {"ClusterArn": cluster, **properties}
         )
-        control.add_environment(RECOVERY_VARIABLE, found.get_att_string("Settings"))
+        control.add_environment(Variable.RECOVERY, found.get_att_string("Settings"))
         republish_when_changed(control, cluster)
         actions = ("GetRoutingControlState", "UpdateRoutingControlStates")
         control.add_to_role_policy(

@@ -2,9 +2,9 @@
 
 from sunward_stacks.functions.function import (
     LOG_RETENTION,
+    Runtime,
     hash_versions_exactly,
     live,
     python_function,
     republish_when_changed,
 )
-from sunward_stacks.functions.runtime import Runtime

@@ -4,17 +4,23 @@ CloudFormation updates a function's configuration and then its code, so during a
 runs the old code on the new layer. Only a version changes both in one step.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3_assets as assets
 from constructs import Construct
 
+from sunward.config import Config
+from sunward.config.schema import settings_json
+from sunward.protocol import Function
+from sunward.runtime import Variable
+from sunward_stacks.data import table_arn_prefix
 from sunward_stacks.network import Placement
-from sunward_stacks.packaging import ARCHITECTURE, RUNTIME
+from sunward_stacks.packaging import ARCHITECTURE, RUNTIME, handlers_code, layer_code
 
 LOG_RETENTION = logs.RetentionDays.ONE_MONTH
 
@@ -28,6 +34,15 @@ _NETWORK_INTERFACE_ACTIONS = [
 ]
 
 ALIAS = "live"
+
+_DESCRIPTIONS = {
+    Function.API: "Serves the REST routes and the DynamoDB protocol",
+    Function.ADMIN: "Serves the admin routes",
+    Function.CONTROL: "Records who owns what, and carries out handovers",
+    Function.SIGN_IN: "Issues credentials for one partition key",
+    Function.HEALTH: "Says whether this region can read its table",
+    Function.INVALIDATOR: "Follows the streams, to invalidate cache entries and stamp items",
+}
 
 
 def python_function(
@@ -105,3 +120,65 @@ def republish_when_changed(function: lambda_.Function, value: str) -> None:
     """For a value that only CloudFormation knows, which the CDK's hash of the function misses."""
     version = cast(lambda_.CfnVersion, function.current_version.node.default_child)
     version.description = value  # a version with another description is replaced
+
+
+class Runtime(Construct):
+    def __init__(
+        self, scope: Construct, id: str, *, config: Config, log_removal: RemovalPolicy
+    ) -> None:
+        super().__init__(scope, id)
+        self._log_removal = log_removal
+        self._handlers = handlers_code()
+        environment = Stack.of(self).environment
+        self._layer = lambda_.LayerVersion(
+            self,
+            "Layer",
+            layer_version_name=f"{config.name}-sunward",
+            # Pinning the account later asks for new versions of the functions, which Lambda
+            # refuses unless they differ. With the account named here, they get a new layer.
+            description=f"Sunward and the settings of {config.name}, for {environment}",
+            code=layer_code(settings_json(config), config.cache.engine),
+            compatible_runtimes=[RUNTIME],
+            compatible_architectures=[ARCHITECTURE],
+        )
+
+    def equip(self, function: lambda_.Function) -> None:
+        """Give someone else's function what `function` gives Sunward's own."""
+        if not function.runtime.runtime_equals(RUNTIME) or (
+            function.architecture.name != ARCHITECTURE.name
+        ):
+            raise ValueError(
+                f"{function.node.path} cannot use Sunward's layer, which holds compiled code: "
+                "give it runtime=Region.RUNTIME and architecture=Region.ARCHITECTURE"
+            )
+        function.add_layers(self._layer)
+        # In case its owner publishes versions: by default, the CDK's hash leaves layers out.
+        code = cast(assets.Asset, self._layer.node.find_child("Code"))
+        function.invalidate_version_based_on(code.asset_hash)
+        function.add_environment(Variable.TABLE_ARN_PREFIX, table_arn_prefix(self))
+
+    def function(
+        self,
+        scope: Construct,
+        id: str,
+        kind: Function,
+        policy: Iterable[iam.PolicyStatement] = (),
+        placement: Placement | None = None,
+    ) -> lambda_.Function:
+        """Its role may write its log, and do what `policy` allows."""
+        function = python_function(
+            scope,
+            id,
+            description=_DESCRIPTIONS[kind],
+            code=self._handlers,
+            handler=kind.handler,
+            layers=[self._layer],
+            environment={Variable.TABLE_ARN_PREFIX: table_arn_prefix(self)},
+            memory_size=1024 if kind is Function.API else 512,
+            timeout=Duration.seconds(kind.timeout),
+            log_removal=self._log_removal,
+            placement=placement,
+        )
+        for statement in policy:
+            function.add_to_role_policy(statement)
+        return function

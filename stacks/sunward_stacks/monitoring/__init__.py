@@ -1,4 +1,4 @@
 """Alarms and the dashboard."""
 
-from sunward_stacks.monitoring.alarms import TableAlarms, alarm_topic
-from sunward_stacks.monitoring.dashboard import dashboard
+from sunward_stacks.monitoring.alarms import TableAlarms, alarm, alarm_topic, own_metric
+from sunward_stacks.monitoring.dashboard import add_dashboard

@@ -9,15 +9,8 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import Capacity
-from sunward.core import Limit, remedy
+from sunward.core import THROTTLING_REASONS, Limit, remedy
 from sunward.runtime import NAMESPACE
-
-_METRICS: dict[Limit, str] = {
-    "key-range": "KeyRangeThroughputThrottleEvents",
-    "provisioned": "ProvisionedThroughputThrottleEvents",
-    "on-demand-maximum": "MaxOnDemandThroughputThrottleEvents",
-    "account-quota": "AccountLimitThrottleEvents",
-}
 
 
 class TableAlarms(NestedStack):
@@ -34,54 +27,41 @@ class TableAlarms(NestedStack):
             for index in table.indexes:
                 self._add_throttling(access, table.index_capacity(index), index)
         if name in config.stream_stamped_tables(self.region):
-            self._add_unstamped(config.name, name)
+            self._add_unstamped(config, name)
 
     def _add_throttling(self, access: str, capacity: Capacity, index: str | None) -> None:
         """Each watched metric is billed, so this watches the total, and names those by cause."""
         kind = access.capitalize()
         subject = f"Index {index} of table {self._table}" if index else f"Table {self._table}"
         remedies = [
-            f"- {kind}{_METRICS[limit]}: {remedy(limit, access, in_index=bool(index))}"
+            f"- {kind}{_metric(limit)}: {remedy(limit, access, in_index=bool(index))}"
             for limit in _possible_limits(access, capacity)
         ]
-        cloudwatch.Metric(
+        metric = cloudwatch.Metric(
             namespace="AWS/DynamoDB",
             metric_name=f"{kind}ThrottleEvents",
             dimensions_map={"TableName": self._table}
             | ({"GlobalSecondaryIndexName": index} if index else {}),
             statistic="Sum",
             period=Duration.minutes(1),
-        ).create_alarm(
-            self,
-            f"{kind}s-{index}" if index else f"{kind}s",
-            alarm_description="\n".join(
-                [f"{subject} is throttling {access}s. See which of its metrics rose:", *remedies]
-            ),
-            threshold=1,
-            # Retries ride out a burst, and autoscaling needs a few minutes.
-            datapoints_to_alarm=3,
-            evaluation_periods=5,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
         )
+        heading = f"{subject} is throttling {access}s. See which of its metrics rose:"
+        id = f"{kind}s-{index}" if index else f"{kind}s"
+        # Not at once: retries ride out a burst, and autoscaling needs a few minutes.
+        alarm(self, id, metric, "\n".join([heading, *remedies]), periods=5, breaches=3)
 
-    def _add_unstamped(self, service: str, name: str) -> None:
-        cloudwatch.Metric(
-            namespace=NAMESPACE,
-            metric_name="UnstampedItems",
-            dimensions_map={"service": service, "table": self._table},
-            statistic="Sum",
-        ).create_alarm(
-            self,
-            "Unstamped",
-            alarm_description=(
-                f"Items written to {self._table} around Sunward could not be stamped, so its "
-                f"sharded indexes lack them. Run `sunward backfill {name}`, even if this alarm "
-                "has cleared. The invalidator's log gives the cause."
-            ),
-            threshold=1,
-            evaluation_periods=1,
-            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+    def _add_unstamped(self, config: Config, name: str) -> None:
+        description = (
+            f"Items written to {self._table} without Sunward could not be stamped, so its "
+            f"sharded indexes lack them. Run `sunward backfill {name}`, even if this alarm "
+            "has cleared. The invalidator's log gives the cause."
         )
+        metric = own_metric(config, "UnstampedItems", table=self._table)
+        alarm(self, "Unstamped", metric, description)
+
+
+def _metric(limit: Limit) -> str:
+    return THROTTLING_REASONS[limit].replace("Exceeded", "ThrottleEvents")
 
 
 def _possible_limits(access: str, capacity: Capacity) -> list[Limit]:
@@ -109,3 +89,32 @@ def alarm_topic(scope: Construct) -> sns.Topic:
         if isinstance(child, cloudwatch.Alarm):
             child.add_alarm_action(notify)
     return topic
+
+
+def own_metric(config: Config, name: str, **dimensions: str) -> cloudwatch.Metric:
+    """The sum of one that the functions publish."""
+    every = {"service": config.name, **dimensions}
+    return cloudwatch.Metric(
+        namespace=NAMESPACE, metric_name=name, dimensions_map=every, statistic="Sum"
+    )
+
+
+def alarm(
+    scope: Construct,
+    id: str,
+    metric: cloudwatch.Metric,
+    description: str,
+    threshold: float = 1,
+    periods: int = 1,
+    breaches: int | None = None,
+) -> None:
+    """It fires when `breaches` of the last `periods`, or else all of them, reach the threshold."""
+    metric.create_alarm(
+        scope,
+        id,
+        alarm_description=description,
+        threshold=threshold,
+        evaluation_periods=periods,
+        datapoints_to_alarm=breaches,
+        treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+    )

@@ -17,7 +17,7 @@ Line = list[Any]
 """One of a widget's `metrics`."""
 
 
-def dashboard(scope: Construct, config: Config) -> None:
+def add_dashboard(scope: Construct, config: Config) -> None:
     columns = [_graphs(config, region) for region in config.regions]
     widgets = [
         {

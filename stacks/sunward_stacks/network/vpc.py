@@ -26,13 +26,11 @@ class Network(Construct):
     def __init__(
         self,
         scope: Construct,
-        id: str,
-        *,
         config: Config,
-        vpc: ec2.IVpc | None = None,
-        subnets: ec2.SubnetSelection | None = None,
+        vpc: ec2.IVpc | None,
+        subnets: ec2.SubnetSelection | None,
     ) -> None:
-        super().__init__(scope, id)
+        super().__init__(scope, "Network")
         if vpc:
             self.vpc = vpc
             chosen = subnets or ec2.SubnetSelection(subnet_type=_KINDS.PRIVATE_WITH_EGRESS)

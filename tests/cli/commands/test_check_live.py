@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from sunward.protocol import ApiClient
-from sunward_cli.commands.check.account import Account
+from sunward_cli.commands.check.tables import Account
 from sunward_cli.main import main
 from sunward_cli.tables import table_definitions
 from sunward_cli.targets import Deployed, NotDeployed

@@ -15,7 +15,7 @@ from botocore.exceptions import ClientError
 import sunward
 from sunward.protocol import Route
 from sunward_cli.local.run import LocalRun
-from sunward_cli.views import Views
+from sunward_cli.targets import Views
 from tests.support.configs import config_from
 from tests.support.local import command, fault, http, port_of
 from tests.support.waiting import eventually

@@ -9,15 +9,10 @@ from types import SimpleNamespace
 from botocore.exceptions import ClientError, ReadTimeoutError
 from greenlet import getcurrent
 
-from sunward.core import (
-    FixedCatalog,
-    RegionUnavailable,
-    Reply,
-    Request,
-    client_error,
-    may_have_applied,
-    unmetered,
-)
+from sunward.core import RegionUnavailable, Reply, Request, may_have_applied
+from sunward.core.errors import client_error
+from sunward.core.pipeline import unmetered
+from sunward.core.schema import FixedCatalog
 from sunward.ownership import WRITE_SECONDS, Address, ControlTable, Ownership, RowChanged, Scopes
 from sunward.ownership.handover import (
     AlreadyDraining,

@@ -7,11 +7,10 @@ from rich.table import Table
 from rich.text import Text
 
 from sunward.config import Config
-from sunward.config.checks import Advice, advice
-from sunward_cli.commands.check.account import Account
+from sunward.config.checks import Advice, advise
 from sunward_cli.commands.check.cost import PRICES_OF, CostLine, idle_cost
 from sunward_cli.commands.check.layout import layout_conflicts
-from sunward_cli.commands.check.tables import table_conflicts
+from sunward_cli.commands.check.tables import Account, table_conflicts
 from sunward_cli.options import config_option, read_config
 from sunward_cli.targets import Deployed
 
@@ -27,7 +26,7 @@ def check(live: bool, config_path: Path) -> None:
     Warnings leave the exit status 0. An invalid config, or an error from --live, makes it 1.
     """
     config = read_config(config_path)
-    found = list(advice(config))
+    found = list(advise(config))
     conflicts = _conflicts(config) if live else []
     console = Console(markup=False, highlight=False)
     console.print(_heading(config_path, config), end="\n\n")

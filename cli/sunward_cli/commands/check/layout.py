@@ -8,8 +8,7 @@ from sunward.config import Config
 from sunward.config.checks import Advice
 from sunward.ownership import Scopes, ScopeState
 from sunward.protocol import Route
-from sunward_cli.targets import NotDeployed, Target, ask
-from sunward_cli.views import Views, newest_states
+from sunward_cli.targets import NotDeployed, Target, Views, ask, newest_states
 
 _ANSWER_SECONDS = 20
 

@@ -6,11 +6,9 @@ from pathlib import Path
 import click
 
 from sunward.protocol import Route
-from sunward_cli.commands.handover.planned import Planned, move_routing_controls
-from sunward_cli.commands.handover.selection import Selection, listed
+from sunward_cli.commands.handover.planned import Planned, Selection, listed, move_routing_controls
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
-from sunward_cli.targets import find_target, known_region
-from sunward_cli.views import Views
+from sunward_cli.targets import Views, find_target, known_region
 
 _ANSWER_SECONDS = 20
 """Before it begins, an owner asks CloudWatch and probes its successor."""

@@ -1,8 +1,9 @@
-"""Beginning, following and cancelling a planned handover, which its owner carries out."""
+"""Choosing scopes, and beginning, following and cancelling a planned handover of them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import click
 from rich.console import Console
@@ -11,9 +12,7 @@ from rich.progress import BarColumn, Progress
 from sunward.core import Clock, concurrently
 from sunward.ownership import DRAIN_SECONDS, LAG_MULTIPLE, ScopeState
 from sunward.protocol import Code, Route
-from sunward_cli.commands.handover.selection import Selection, by_owner, listed
-from sunward_cli.targets import RequestFailed
-from sunward_cli.views import RegionView, Views, newest_states
+from sunward_cli.targets import RegionView, RequestFailed, Views, newest_states
 
 POLL_SECONDS = 0.5
 
@@ -26,6 +25,38 @@ _SILENT_SECONDS = 3
 _GOES_ON = "If this command stops, the owner's tick finishes it. To undo it, add --cancel."
 _OVERRULED = "The handover was cancelled or overruled. See `sunward status`."
 _OR_FORCE = "If it is lost, --force moves ownership without it, and may lose its latest writes."
+
+
+class Selection(NamedTuple):
+    names: tuple[str, ...]
+    source: str | None
+    """Selects everything that this region owns."""
+
+    def among(self, states: Mapping[str, ScopeState | None], *, or_all: bool = False) -> list[str]:
+        if not states:
+            raise click.ClickException("Every region writes, so there is nothing to hand over.")
+        if self.source:
+            return [name for name, state in states.items() if state and state.owner == self.source]
+        for typed in self.names:
+            if typed.strip().lower() not in states:
+                raise click.ClickException(f"There is no scope {typed!r}. Use {listed(states)}.")
+        if self.names:
+            return list(dict.fromkeys(typed.strip().lower() for typed in self.names))
+        if len(states) > 1 and not or_all:
+            message = f"Say what to move: --from REGION, or --scope with any of {listed(states)}."
+            raise click.ClickException(message)
+        return list(states)
+
+
+def by_owner(states: Mapping[str, ScopeState]) -> dict[str, list[str]]:
+    scopes: dict[str, list[str]] = {}
+    for scope, state in states.items():
+        scopes.setdefault(state.owner, []).append(scope)
+    return scopes
+
+
+def listed(scopes: Iterable[str]) -> str:
+    return ", ".join(scopes)
 
 
 class Planned:

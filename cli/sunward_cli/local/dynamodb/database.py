@@ -3,11 +3,15 @@
 import itertools
 import threading
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
+from botocore.model import ServiceModel
+from botocore.session import get_session
+from botocore.validate import ParamValidator
 
 from sunward.config import Config
 from sunward.core import (
@@ -21,18 +25,23 @@ from sunward.core import (
     canonical_number,
     wire,
 )
-from sunward_cli.local.dynamodb import management
-from sunward_cli.local.dynamodb.capacity import billing
 from sunward_cli.local.dynamodb.capacity.admission import Admission, Throttled
 from sunward_cli.local.dynamodb.capacity.buckets import Buckets, Charge
-from sunward_cli.local.dynamodb.capacity.costs import Tables
+from sunward_cli.local.dynamodb.capacity.costs import (
+    Tables,
+    read_charges,
+    replication_charges,
+    write_charges,
+)
 from sunward_cli.local.dynamodb.capacity.preview import Preview
-from sunward_cli.local.dynamodb.emulator import Emulator, EmulatorReply, Record
+from sunward_cli.local.dynamodb.emulator import Emulator, EmulatorReply, Record, error_body
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 from sunward_cli.tables import control_table_definition, table_definitions
 
 _write_order = itertools.count()
 """Shared by all regions, it stands in for the timestamps that decide the last writer."""
+
+_STORES_SETTINGS = ("CreateTable", "UpdateTable", "UpdateTimeToLive")
 
 
 class Version(NamedTuple):
@@ -134,7 +143,7 @@ class Database:
             for record in records:
                 # It uses capacity, but it is never refused, so its debt would have no bound.
                 costs = self._tables[version.table]
-                self.buckets.pay(billing.replication_charges(costs, record["dynamodb"]), debt=False)
+                self.buckets.pay(replication_charges(costs, record["dynamodb"]), debt=False)
 
     def _answer(self, operation: str, body: bytes) -> tuple[int, bytes]:
         params = None
@@ -142,7 +151,7 @@ class Database:
             params = wire.loads(body)
         if params and operation in READS:
             return self._within_capacity(operation, params, body)
-        if refusal := management.refuse(operation, params, self._replicated):
+        if refusal := _refuse_management(operation, params, self._replicated):
             return 400, refusal
         with self._lock:
             if params and operation in WRITES:
@@ -154,9 +163,9 @@ class Database:
         status, answer, records = self._send(operation, wire.dumps(params) if unprocessed else body)
         if operation in WRITES and (status == 200 or b"ConditionalCheckFailed" in answer):
             changes = [(_table_of(record), record["dynamodb"]) for record in records]
-            self._pay(billing.write_charges(self._tables, operation, params, changes))
+            self._pay(write_charges(self._tables, operation, params, changes))
         elif status == 200:
-            self._pay(billing.read_charges(self._tables, operation, params, wire.loads(answer)))
+            self._pay(read_charges(self._tables, operation, params, wire.loads(answer)))
         if unprocessed and status == 200:
             answer = wire.dumps({**orjson.loads(answer), UNPROCESSED[operation]: unprocessed})
         return status, answer
@@ -194,3 +203,29 @@ class Database:
 def _table_of(record: Record) -> str:
     arn: str = record["eventSourceARN"]
     return arn.split("/")[1]
+
+
+def _refuse_management(operation: str, params: Any, replicated: Set[str]) -> bytes | None:
+    """The body of a 400 for a request that the run could not go on after, or else None."""
+    if not isinstance(params, dict):
+        return None
+    names = str(params.get("TableName")).split("/")  # it may be an ARN
+    if (operation == "DeleteTable" or "ReplicaUpdates" in params) and replicated & set(names):
+        message = "The config's tables and their replicas last as long as the local run."
+        return error_body("AccessDeniedException", message)
+    if operation in _STORES_SETTINGS and (mistake := _wrong_type(operation, params)):
+        return error_body("SerializationException", mistake)
+    return None
+
+
+def _wrong_type(operation: str, params: dict[str, Any]) -> str | None:
+    """The emulator would store it, and then fail at each write to the table."""
+    shape = _model().operation_model(operation).input_shape
+    assert shape
+    mistakes = ParamValidator().validate(params, shape).generate_report().splitlines()
+    return next((each for each in mistakes if each.startswith("Invalid type")), None)
+
+
+@cache
+def _model() -> ServiceModel:
+    return get_session().get_service_model("dynamodb")

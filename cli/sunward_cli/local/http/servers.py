@@ -17,10 +17,10 @@ from aiohttp import HttpVersion11, http_parser, web, web_protocol
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 from multidict import CIMultiDict
 
+from sunward.core import in_a_thread
 from sunward.protocol import Code, GatewayCode
 from sunward_cli.local.children import LOOPBACK
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_foreign
-from sunward_cli.local.threads import in_a_thread
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 MAX_LINE_BYTES = 64 * 1024

@@ -15,8 +15,9 @@ from urllib.parse import urlsplit
 from botocore.model import ServiceModel
 from botocore.session import Session
 
-from sunward.core import Clock, Stopwatch, after_fork, concurrently
-from sunward.protocol import REGION_HEADER, Route, region_in
+from sunward.core.clock import Clock, Stopwatch
+from sunward.core.concurrency import after_fork, concurrently
+from sunward.protocol import Header, Route, region_in
 from sunward.stages.transports.remote import RemoteTransport
 
 logger = logging.getLogger("sunward")
@@ -75,7 +76,7 @@ class Endpoint:
         warning = None
         try:
             health = self.api.call(Route.HEALTH, seconds=_PROBE_SECONDS)
-            self.api.region = health.headers.get(REGION_HEADER, self.api.region)
+            self.api.region = health.headers.get(Header.REGION, self.api.region)
             # The health route has a rate limit of its own, which says nothing of the others.
             healthy = health.status_code in (200, 429)
             if healthy and choose in ("latency", "bandwidth"):

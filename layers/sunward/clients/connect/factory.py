@@ -12,16 +12,9 @@ from sunward.clients.connect.endpoints import CHOICES, Choice, Endpoint, Endpoin
 from sunward.clients.connect.selector import RegionSelector
 from sunward.clients.connect.signed_in import SignedIn
 from sunward.clients.handler import CallHandler
-from sunward.core import (
-    SYSTEM_CLOCK,
-    Clock,
-    HandingOver,
-    InvalidRequest,
-    Params,
-    Reply,
-    Request,
-    Stage,
-)
+from sunward.core.clock import SYSTEM_CLOCK, Clock
+from sunward.core.errors import HandingOver, InvalidRequest
+from sunward.core.pipeline import Params, Reply, Request, Stage
 
 _PAUSE_SECONDS = 0.25
 _TIME_FOR_AN_ATTEMPT = 1

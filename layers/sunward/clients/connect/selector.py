@@ -13,19 +13,10 @@ from sunward.clients.connect.endpoints import (
     Endpoint,
     Endpoints,
 )
-from sunward.core import (
-    MALFORMED,
-    WRITES,
-    Clock,
-    RegionUnavailable,
-    Reply,
-    Request,
-    Stopwatch,
-    WrongOwner,
-    details,
-    may_have_applied,
-    tables_in,
-)
+from sunward.core.clock import Clock, Stopwatch
+from sunward.core.errors import MALFORMED, RegionUnavailable, WrongOwner, details, may_have_applied
+from sunward.core.operations import WRITES, tables_in
+from sunward.core.pipeline import Reply, Request
 from sunward.ownership import Scope, Scopes
 from sunward.protocol import Route
 

@@ -10,17 +10,10 @@ from botocore.model import ServiceModel
 from botocore.session import Session
 
 from sunward.clients.connect.endpoints import checked_url
-from sunward.core import (
-    Clock,
-    ExpiredToken,
-    RegionUnavailable,
-    Reply,
-    Request,
-    Stopwatch,
-    WrongOwner,
-    after_fork,
-    may_have_applied,
-)
+from sunward.core.clock import Clock, Stopwatch
+from sunward.core.concurrency import after_fork
+from sunward.core.errors import ExpiredToken, RegionUnavailable, WrongOwner, may_have_applied
+from sunward.core.pipeline import Reply, Request
 from sunward.stages.transports.remote import RemoteTransport
 
 _FIELDS = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sunward.config.schema import MAX_SHARDS, Config, IndexConfig, TableConfig
-from sunward.core import Engine
+from sunward.core.modes import Engine
 
 _DAX_ZONES = 3
 _PARTITION_WRITES = 1000
@@ -22,7 +22,7 @@ class Advice(NamedTuple):
     """Empty when all is well, and the finding only informs."""
 
 
-def advice(config: Config) -> Iterator[Advice]:
+def advise(config: Config) -> Iterator[Advice]:
     yield from _regions(config)
     if config.cache.engine is Engine.DAX:
         yield from _dax(config)

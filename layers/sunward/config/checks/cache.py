@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from botocore.session import Session
 
-from sunward.config.schema import Config, Section, if_valid
-from sunward.core import Engine
+from sunward.config.fields import Section, if_valid
+from sunward.config.schema import Config
+from sunward.core.modes import Engine
 
 MOST_VALKEY_NODES_IN_A_GROUP = 6
 MOST_VALKEY_NODES = 90

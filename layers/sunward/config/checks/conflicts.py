@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from sunward.config.checks.cache import cache_conflicts
 from sunward.config.checks.routing import routing_conflicts, unlisted
+from sunward.config.fields import KEY_TYPES, if_valid
 from sunward.config.schema import (
-    KEY_TYPES,
     MAX_PROJECTED_ATTRIBUTES,
     Capacity,
     Config,
@@ -16,14 +16,13 @@ from sunward.config.schema import (
     KeyedConfig,
     TableConfig,
     Throughput,
-    if_valid,
 )
-from sunward.core import KeyAttribute, shard_attribute
+from sunward.core.schema import KeyAttribute, shard_attribute
 
 _TYPE_WORDS = {code: word for word, code in KEY_TYPES.items()}
 
 
-def conflicts(config: Config) -> Iterator[str]:
+def all_conflicts(config: Config) -> Iterator[str]:
     for rules in (
         _regions,
         _stack_names,

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from sunward.config.schema import Config, if_valid
-from sunward.core import WriteMode
+from sunward.config.fields import if_valid
+from sunward.config.schema import Config
+from sunward.core.modes import WriteMode
 
 _ONLY_IF: dict[str, Callable[[WriteMode], bool]] = {
     "homes": lambda mode: mode.has_homes,

@@ -1,16 +1,6 @@
 """The sections of `sunward.toml`, and what follows from them. Only `Config` is public."""
 
 from sunward.config.schema.export import settings_json
-from sunward.config.schema.fields import (
-    KEY_TYPES,
-    InvalidValue,
-    Section,
-    closest,
-    holds_mapping,
-    if_valid,
-    keys_of,
-    section_in,
-)
 from sunward.config.schema.front_door import CONTINENT_CODES, OWNER_NAME, DnsName, DomainConfig
 from sunward.config.schema.root import (
     API_URL_OUTPUT,

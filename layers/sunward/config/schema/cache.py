@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, Strict
 
-from sunward.config.schema.fields import Folded, Section, matching
-from sunward.core import CacheOptions, Engine, TableCache
+from sunward.config.fields import Folded, Section, matching
+from sunward.core.modes import Engine
+from sunward.core.options import CacheOptions, TableCache
 
 
 class CacheConfig(Section, CacheOptions):  # type: ignore[misc]  # both are frozen

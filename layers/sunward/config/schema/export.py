@@ -6,7 +6,7 @@ import orjson
 
 from sunward.config.schema.root import Config
 from sunward.config.schema.tables import IndexConfig, KeyedConfig, TableConfig
-from sunward.core import (
+from sunward.core.options import (
     CacheOptions,
     RoutingOptions,
     TableCache,

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from sunward.config.schema.fields import Folded, RegionName, Section, closest, matching
+from sunward.config.fields import Folded, RegionName, Section, closest, matching
 from sunward.protocol import Route
 
 CONTINENT_CODES = {

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from sunward.config.fields import RegionName, Section, Zone, matching, unique
 from sunward.config.schema.cache import CacheConfig
-from sunward.config.schema.fields import RegionName, Section, Zone, matching, unique
 from sunward.config.schema.front_door import OWNER_NAME, DnsName
 from sunward.config.schema.routing import RoutingConfig
 from sunward.config.schema.tables import TableConfig

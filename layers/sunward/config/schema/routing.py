@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, Strict
 
-from sunward.config.schema.fields import Folded, RegionName, Section, closest, matching
+from sunward.config.fields import Folded, RegionName, Section, closest, matching
 from sunward.config.schema.front_door import DomainConfig, Route53Config
-from sunward.core import RoutingOptions, WriteMode
+from sunward.core.modes import WriteMode
+from sunward.core.options import RoutingOptions
 
 MAX_HOMES = 50
 MAX_PREFIXES = 100

@@ -4,17 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
+from sunward.config.fields import AttributeName, Folded, Key, Section, Units, matching, unique
 from sunward.config.schema.cache import TableCacheConfig
-from sunward.config.schema.fields import (
-    AttributeName,
-    Folded,
-    Key,
-    Section,
-    Units,
-    matching,
-    unique,
-)
-from sunward.core import KeyAttribute, TableOptions, shard_attribute
+from sunward.core.options import TableOptions
+from sunward.core.schema import KeyAttribute, shard_attribute
 
 MAX_INDEXES = 20
 MAX_PROJECTED_ATTRIBUTES = 100

@@ -1,5 +1,4 @@
 """Moving a scope to another region. Only the control function needs this."""
 
 from sunward.ownership.handover.probe import PROBE_SECONDS, NoAnswer, Probe, SuccessorNotReady
-from sunward.ownership.handover.schedule import moves_around
-from sunward.ownership.handover.steps import AlreadyDraining, Handovers, NotOwner
+from sunward.ownership.handover.steps import AlreadyDraining, Handovers, NotOwner, moves_around

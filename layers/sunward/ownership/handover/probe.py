@@ -1,9 +1,10 @@
 """Evidence that a successor can take over: it is healthy, and replication reaches it."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from sunward.core import Clock
+from sunward.core.clock import Clock
 from sunward.ownership.control import ControlTable, View
 from sunward.ownership.states import Epoch
 
@@ -36,11 +37,11 @@ class Evidence(NamedTuple):
     """The scopes that it knows to have been forced from this region."""
 
 
+@dataclass
 class Probe:
-    def __init__(self, control: ControlTable, peers: Peers, clock: Clock) -> None:
-        self._control = control
-        self._peers = peers
-        self._clock = clock
+    _control: ControlTable
+    _peers: Peers
+    _clock: Clock
 
     def require(self, view: View, scopes: Collection[str], successor: str) -> None:
         """Raises `SuccessorNotReady` unless the successor confirms every scope."""

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
-from sunward.core import Clock, concurrently
+from sunward.core.clock import Clock
+from sunward.core.concurrency import concurrently
 from sunward.ownership.control import ControlTable, RowChanged, View
 from sunward.ownership.handover.probe import Probe, SuccessorNotReady
 from sunward.ownership.states import DRAIN_SECONDS, Epoch, Move, ScopeState
@@ -183,3 +186,21 @@ class Handovers:
                 state = state.settled(owner=state.successor, forced=False, controls_moved=False)
             self._control.record(latest, scope, state)
         return cause
+
+
+def moves_around(time_zone: str, daily: Mapping[str, str], now: float) -> tuple[Move, Move]:
+    """The latest move and the next, given the regions by `HH:MM`.
+
+    When clocks change, a time that comes twice means the first, and one that is skipped comes an
+    hour later.
+    """
+    zone = ZoneInfo(time_zone)
+    today = datetime.fromtimestamp(now, zone).date()
+    moves = [
+        Move(
+            datetime.combine(today + timedelta(days), time.fromisoformat(at), zone).timestamp(), to
+        )
+        for days in range(-2, 3)
+        for at, to in daily.items()
+    ]
+    return max(m for m in moves if m.at <= now), min(m for m in moves if m.at > now)

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import Context
 
-from sunward.core import Clock, after_fork, unmetered
+from sunward.core.clock import Clock
+from sunward.core.concurrency import after_fork
+from sunward.core.pipeline import unmetered
 from sunward.stages.cache.connection import CacheUnreachable, Connection
 from sunward.stages.cache.invalidation import Deletion, Flush, Invalidation, commands_for, is_needed
 from sunward.stages.cache.keys import pattern_of_table

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from botocore.exceptions import BotoCoreError, ClientError
 from valkey.exceptions import ValkeyClusterException, ValkeyError
 
-from sunward.core import Clock, Meter, until
+from sunward.core.clock import Clock
+from sunward.core.pipeline import Meter
+from sunward.core.sockets import until
 from sunward.stages.cache.keys import HOLD, Keys
-from sunward.stages.cache.node import Command
-from sunward.stages.cache.servers import Servers
+from sunward.stages.cache.servers import Command, Servers
 
 logger = logging.getLogger("sunward")
 

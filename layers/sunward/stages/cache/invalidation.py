@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sunward.stages.cache.keys import HOLD
-from sunward.stages.cache.node import Command
+from sunward.stages.cache.servers import Command
 
 HOLD_SECONDS = 15.0
 """How long a write whose outcome is unknown is taken to be able to land."""

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sunward.core import Item, Table
+from sunward.core.schema import Table
+from sunward.core.values import Item
 from sunward.stages.cache.invalidation import Deletion
 from sunward.stages.cache.scripts import Entry, Replacement
 from sunward.stages.cache.store import Store

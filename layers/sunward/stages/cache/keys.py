@@ -17,7 +17,10 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from sunward.core import Index, Item, Params, Table, Value, bare_name, identity, key_bytes
+from sunward.core.operations import bare_name
+from sunward.core.pipeline import Params
+from sunward.core.schema import Index, Table
+from sunward.core.values import Item, Value, identity, key_bytes
 
 FORMAT = 1
 WHOLE = "item"

@@ -1,22 +1,15 @@
 """Which cached answers a read is made of."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from sunward.core import (
-    MALFORMED,
-    MAX_EXPRESSION_LENGTH,
-    Catalog,
-    Item,
-    Params,
-    Request,
-    Table,
-    add_zero_capacity,
-    also_projecting,
-    identity,
-    if_describable,
-    queried_partition,
-)
+from sunward.core.batches import add_zero_capacity
+from sunward.core.errors import MALFORMED
+from sunward.core.expressions import MAX_EXPRESSION_LENGTH, also_projecting, queried_partition
+from sunward.core.pipeline import Params, Request
+from sunward.core.schema import Catalog, Table, if_describable
+from sunward.core.values import Item, identity
 from sunward.stages.cache.keys import Keys, Slot, VersionCheck, request_name
 from sunward.stages.cache.scripts import Entry
 
@@ -171,11 +164,11 @@ class Batch:
         return name, identity(self._cached[name].key, self._keys[position])
 
 
+@dataclass
 class Planner:
-    def __init__(self, catalog: Catalog, keys: Keys, settle: float) -> None:
-        self._catalog = catalog
-        self._keys = keys
-        self._settle = settle
+    _catalog: Catalog
+    _keys: Keys
+    _settle: float
 
     def plan(self, request: Request) -> Plan | None:
         """None means that the read goes straight to the table, which also refuses bad ones."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import orjson
 
-from sunward.core import KeyAttribute, Table
+from sunward.core.schema import KeyAttribute, Table
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.invalidation import Deletion, Flush, Invalidation
 from sunward.stages.cache.store import Store

@@ -22,9 +22,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sunward.core import Params, wire
+from sunward.core import wire
+from sunward.core.pipeline import Params
 from sunward.stages.cache.keys import HOLD, Slot
-from sunward.stages.cache.node import Command
+from sunward.stages.cache.servers import Command
 
 FILL_SECONDS = 1.0
 """How long other readers leave a fill to the one that began it."""

@@ -1,7 +1,9 @@
 """One Valkey primary, or a cluster, behind the same few methods. Making either does no I/O."""
 
+import os
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, Protocol
 from urllib.parse import urlencode, urlsplit
@@ -9,15 +11,76 @@ from urllib.parse import urlencode, urlsplit
 from botocore.auth import SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.session import Session
+from valkey import ConnectionPool
 from valkey.cluster import ClusterNode, ValkeyCluster
 from valkey.credentials import CredentialProvider
-from valkey.exceptions import AskError, SlotNotCoveredError, TryAgainError
+from valkey.exceptions import (
+    AskError,
+    ConnectionError,
+    ResponseError,
+    SlotNotCoveredError,
+    TryAgainError,
+)
 
-from sunward.core import Cache, after_fork
-from sunward.stages.cache.node import Command, Node
+from sunward.core.concurrency import after_fork
+from sunward.core.options import Cache
 from sunward.stages.cache.sockets import BoundedConnection, VerifiedConnection
 
+Command = tuple[str | bytes | int, ...]
+
 _SCAN_COUNT = 1000
+
+
+class Node:
+    """Uses valkey-py's connections without its client, whose bookkeeping is a third of a hit.
+
+    That client probes a connection before each use. This finds a dead one by using it.
+    """
+
+    def __init__(self, **arguments: Any) -> None:
+        self._connect = ConnectionPool.from_url(**arguments).make_connection
+        self._idle: list[Any] = []
+        self._process = os.getpid()
+
+    def run(self, commands: Sequence[Command]) -> list[Any]:
+        if self._process != os.getpid():  # a forked child must not share its parent's sockets
+            self._idle, self._process = [], os.getpid()
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            return self._exchange(self._connect(), commands)
+        try:
+            return self._exchange(connection, commands)
+        except ConnectionError:
+            # Closed while idle, as ElastiCache does after 12 hours. Any command can be repeated.
+            return self._exchange(self._connect(), commands)
+
+    def disconnect(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().disconnect()
+
+    def _exchange(self, connection: Any, commands: Sequence[Command]) -> list[Any]:
+        try:
+            packed = [part for command in commands for part in connection.pack_command(*command)]
+            connection.send_packed_command([b"".join(packed)], False)
+            replies = [_reply(connection) for _ in commands]
+        except BaseException:
+            connection.disconnect()  # replies may still be on their way
+            raise
+        self._idle.append(connection)
+        for reply in replies:
+            if isinstance(reply, ResponseError):
+                raise reply
+        return replies
+
+
+def _reply(connection: Any) -> Any:
+    """Hanging up at the first refusal could cost the deletions that were sent after it."""
+    try:
+        return connection.read_response()
+    except ResponseError as refusal:
+        return refusal
 
 
 class Servers(Protocol):

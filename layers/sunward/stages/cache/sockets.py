@@ -13,7 +13,7 @@ from typing import Any
 
 from valkey import Connection, SSLConnection
 
-from sunward.core import bound_socket, capped_timeout
+from sunward.core.sockets import bound_socket, capped_timeout
 
 _in_flight: dict[tuple[int, str], Future[list[str]]] = {}
 """By process and name. Callers share a lookup, so a silent resolver holds up only one thread."""

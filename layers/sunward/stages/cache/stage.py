@@ -1,8 +1,17 @@
-"""Sends reads and writes through the cache, and everything else past it."""
+"""The cache stage: reading through the cache. `Writer` takes the writes."""
 
-from sunward.core import READS, WRITES, CacheOptions, Catalog, Clock, Meter, Reply, Request, Stage
-from sunward.stages.cache.reads import Reader
-from sunward.stages.cache.store import Store
+from contextlib import suppress
+
+from sunward.core.clock import Clock
+from sunward.core.operations import READS, WRITES, tables_in
+from sunward.core.options import CacheOptions
+from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
+from sunward.core.schema import Catalog
+from sunward.stages.cache.connection import CacheUnreachable
+from sunward.stages.cache.keys import VersionCheck
+from sunward.stages.cache.plans import Plan, Planner
+from sunward.stages.cache.scripts import FILL_SECONDS, Claim, Entry
+from sunward.stages.cache.store import Store, TableChanged
 from sunward.stages.cache.writes import Writer
 
 
@@ -18,12 +27,89 @@ class CacheStage:
         clock: Clock,
     ) -> None:
         self._following = following
-        reader = Reader(following, store, catalog, options, region, meter, clock)
-        writer = Writer(following, store, catalog, options, region, clock)
-        self._by_operation: dict[str, Stage] = {
-            **dict.fromkeys(READS, reader),
-            **dict.fromkeys(WRITES, writer),
-        }
+        self._store = store
+        self._catalog = catalog
+        self._options = options
+        self._region = region
+        self._meter = meter
+        self._clock = clock
+        self._planner = Planner(catalog, store.keys, options.settle)
+        self._writer = Writer(following, store, catalog, options, region, clock)
+        self._missed_last = False
 
     def send(self, request: Request) -> Reply:
-        return self._by_operation.get(request.operation, self._following).send(request)
+        if request.operation not in READS:
+            return (self._writer if request.operation in WRITES else self._following).send(request)
+        for _ in ("as remembered", "as described again") if request.use_cache else ():
+            if not (plan := self._planner.plan(request)):
+                break
+            try:
+                answers = self._look_up(plan, request.deadline)
+                claims = self._claim_missing(request, plan, answers) if None in answers else {}
+            except CacheUnreachable:
+                break
+            except TableChanged as changed:
+                self._catalog.forget(changed.name)
+                continue
+            self._missed_last = bool(claims)
+            if claims or plan.always_fetches:
+                return self._fetch(request, plan, answers, claims)
+            self._count("CacheHits", plan.tables)
+            return Reply(plan.response(answers, None), self._region, "hit")
+        reply = self._following.send(request)
+        self._count("CacheBypasses", tables_in(request.params))
+        return reply
+
+    def _look_up(self, plan: Plan, deadline: float) -> list[Params | None]:
+        """After a miss, skip the MGET: the claim script also returns cached values."""
+        if self._missed_last and len(plan.slots) == 1 and not self._options.read_from_replicas:
+            return [None]
+        return self._store.look_up(plan.slots, plan.checks, deadline)
+
+    def _claim_missing(
+        self, request: Request, plan: Plan, answers: list[Params | None]
+    ) -> dict[int, Claim]:
+        """Fills in the answers that arrive meanwhile, and gives a claim for each of the others."""
+        missing = [position for position, answer in enumerate(answers) if answer is None]
+        entries = [plan.entry(position) for position in missing]
+        claimed = self._claim_or_wait(entries, plan.checks, request.deadline)
+        claims = dict(zip(missing, claimed, strict=True))
+        for position, claim in claims.items():
+            answers[position] = claim.answer
+        return {position: claim for position, claim in claims.items() if claim.answer is None}
+
+    def _claim_or_wait(
+        self, entries: list[Entry], checks: list[VersionCheck], deadline: float
+    ) -> list[Claim]:
+        """While other readers are filling all that is missing, wait for them briefly."""
+        now = self._clock.monotonic()
+        wait_until = now + min(FILL_SECONDS, (deadline - now) / 2)
+        pause = 0.002
+        while True:
+            claims = self._store.claim(entries, checks, deadline)
+            busy = [claim.busy for claim in claims if claim.answer is None]
+            if not busy or not all(busy) or self._clock.monotonic() > wait_until:
+                return claims
+            self._clock.sleep(pause)
+            pause = min(pause * 2, 0.05)
+
+    def _fetch(
+        self, request: Request, plan: Plan, answers: list[Params | None], claims: dict[int, Claim]
+    ) -> Reply:
+        missing = list(claims)
+        fetched: list[Params | None] = [None] * len(missing)
+        try:
+            reply = self._following.send(request.with_params(plan.narrowed(missing)))
+            fetched = plan.answers(missing, reply.response)
+        finally:
+            with suppress(CacheUnreachable):
+                self._store.fill(zip(claims.values(), fetched, strict=True), request.deadline)
+        for position, answer in zip(missing, fetched, strict=True):
+            answers[position] = answer
+        self._count("CacheHits", [name for at, name in enumerate(plan.tables) if at not in claims])
+        self._count("CacheMisses", [plan.tables[position] for position in missing])
+        return Reply(plan.response(answers, reply.response), reply.region, "miss")
+
+    def _count(self, metric: str, tables: list[str]) -> None:
+        for table in set(tables):
+            self._meter(metric, tables.count(table), {"table": table})

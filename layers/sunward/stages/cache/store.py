@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sunward.core import Clock, Params
+from sunward.core.clock import Clock
+from sunward.core.pipeline import Params
 from sunward.stages.cache.backlog import Backlog
 from sunward.stages.cache.connection import CacheUnreachable, Connection, SharedCounters
 from sunward.stages.cache.invalidation import (
@@ -15,7 +16,6 @@ from sunward.stages.cache.invalidation import (
     is_needed,
 )
 from sunward.stages.cache.keys import Keys, Slot, VersionCheck, starting_with
-from sunward.stages.cache.node import Command
 from sunward.stages.cache.scripts import (
     Claim,
     Entry,
@@ -27,6 +27,7 @@ from sunward.stages.cache.scripts import (
     read_claim,
     replace_command,
 )
+from sunward.stages.cache.servers import Command
 
 _LONGEST_WRITE_SECONDS = 45
 

@@ -10,23 +10,13 @@ from typing import NamedTuple
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import (
-    MALFORMED,
-    CacheOptions,
-    CacheUnavailable,
-    Catalog,
-    Clock,
-    Params,
-    Reply,
-    Request,
-    Stage,
-    Table,
-    Write,
-    client_error,
-    is_as_stored,
-    may_have_applied,
-    writes_in,
-)
+from sunward.core.clock import Clock
+from sunward.core.errors import MALFORMED, CacheUnavailable, client_error, may_have_applied
+from sunward.core.operations import Write, writes_in
+from sunward.core.options import CacheOptions
+from sunward.core.pipeline import Params, Reply, Request, Stage
+from sunward.core.schema import Catalog, Table
+from sunward.core.values import is_as_stored
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.invalidation import HOLD_SECONDS, Deletion, Flush, Invalidation
 from sunward.stages.cache.keys import Slot

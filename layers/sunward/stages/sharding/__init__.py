@@ -2,4 +2,4 @@
 
 from sunward.stages.sharding.cursors import KEEP_STAMP
 from sunward.stages.sharding.stage import HideStampsStage, ShardStage, hide_stamps
-from sunward.stages.sharding.stamper import Stamper
+from sunward.stages.sharding.stamps import Stamper

@@ -4,17 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sunward.core import (
-    Index,
-    Item,
-    KeyAttribute,
-    Params,
-    Value,
-    key_bytes,
-    sort_order,
-    unused_placeholder,
-    with_placeholders,
-)
+from sunward.core.expressions import unused_placeholder, with_placeholders
+from sunward.core.pipeline import Params
+from sunward.core.schema import Index, KeyAttribute
+from sunward.core.values import Item, Value, key_bytes, sort_order
 from sunward.stages.sharding.ranges import Bound, Range
 
 Conditions = dict[str, tuple[str, Sequence[Value]]]

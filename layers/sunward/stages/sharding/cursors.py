@@ -11,7 +11,10 @@ from typing import Literal
 
 from botocore.exceptions import ClientError
 
-from sunward.core import MALFORMED, Index, InvalidRequest, Item, KeyAttribute, Table, wire
+from sunward.core import wire
+from sunward.core.errors import MALFORMED, InvalidRequest
+from sunward.core.schema import Index, KeyAttribute, Table
+from sunward.core.values import Item
 from sunward.stages.sharding.conditions import as_stored
 
 KEEP_STAMP = "KeepStampInLastEvaluatedKey"

@@ -8,7 +8,10 @@ shard that holds it now. If it has left the index, its neighbours tell which cou
 from collections import OrderedDict
 from functools import partial
 
-from sunward.core import Clock, Index, Item, Stopwatch, Table, concurrently, identity
+from sunward.core.clock import Clock, Stopwatch
+from sunward.core.concurrency import concurrently
+from sunward.core.schema import Index, Table
+from sunward.core.values import Item, identity
 from sunward.stages.sharding.conditions import Conditions, with_conditions
 from sunward.stages.sharding.cursors import full_key
 from sunward.stages.sharding.reads import Reads

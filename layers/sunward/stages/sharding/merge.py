@@ -13,7 +13,12 @@ paginators rely on that: they resume within a page by fetching it again and skip
 import math
 from operator import attrgetter
 
-from sunward.core import MALFORMED, Index, Item, Params, Table, also_projecting, concurrently
+from sunward.core.concurrency import concurrently
+from sunward.core.errors import MALFORMED
+from sunward.core.expressions import also_projecting
+from sunward.core.pipeline import Params
+from sunward.core.schema import Index, Table
+from sunward.core.values import Item
 from sunward.stages.sharding.conditions import PROJECTIONS, from_sort_key
 from sunward.stages.sharding.cursors import Position, full_key, to_cursor
 from sunward.stages.sharding.reads import Reads, Sizes

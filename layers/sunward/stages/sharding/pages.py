@@ -2,16 +2,12 @@
 
 from contextlib import suppress
 
-from sunward.core import (
-    MALFORMED,
-    MAX_EXPRESSION_LENGTH,
-    Clock,
-    Index,
-    InvalidRequest,
-    Item,
-    Params,
-    Table,
-)
+from sunward.core.clock import Clock
+from sunward.core.errors import MALFORMED, InvalidRequest
+from sunward.core.expressions import MAX_EXPRESSION_LENGTH
+from sunward.core.pipeline import Params
+from sunward.core.schema import Index, Table
+from sunward.core.values import Item
 from sunward.stages.sharding.conditions import PROJECTIONS, in_shard
 from sunward.stages.sharding.cursors import from_cursor, is_cursor, read_key
 from sunward.stages.sharding.locator import Locator

@@ -3,15 +3,10 @@
 from functools import reduce
 from typing import NoReturn
 
-from sunward.core import (
-    AccessDenied,
-    InvalidRequest,
-    Params,
-    Request,
-    Stage,
-    add_capacity,
-    item_size,
-)
+from sunward.core.batches import add_capacity
+from sunward.core.errors import AccessDenied, InvalidRequest
+from sunward.core.pipeline import Params, Request, Stage
+from sunward.core.values import item_size
 from sunward.stages.sharding.conditions import PROJECTIONS, unfiltered
 
 _BYTES_PER_UNIT = 8192

@@ -3,7 +3,10 @@
 from collections import deque
 from typing import Any, NamedTuple
 
-from sunward.core import Index, InvalidRequest, Item, Params, item_size, sort_order
+from sunward.core.errors import InvalidRequest
+from sunward.core.pipeline import Params
+from sunward.core.schema import Index
+from sunward.core.values import Item, item_size, sort_order
 from sunward.stages.sharding.conditions import in_shard
 from sunward.stages.sharding.cursors import Position
 from sunward.stages.sharding.stamps import stamp

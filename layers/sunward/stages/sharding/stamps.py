@@ -4,9 +4,14 @@ A stamp depends on the item's primary key alone, so a write can carry it without
 """
 
 import re
+from collections.abc import Callable
 from hashlib import blake2b
 
-from sunward.core import Index, Item, Params, Table, identity, with_placeholders
+from sunward.core.errors import ConditionFailed
+from sunward.core.expressions import with_placeholders
+from sunward.core.pipeline import Params, Request, Stage
+from sunward.core.schema import Index, Table
+from sunward.core.values import Item, identity
 
 # SET is a reserved word, so as a bare word it can only begin its clause.
 _SET = re.compile(r"(?<![\w#:])SET(?!\w)", re.IGNORECASE)
@@ -53,3 +58,59 @@ def _is_invalid(update: Params) -> bool:
     if not all(placeholders) or (placeholders and _EXPRESSIONS.isdisjoint(update)):
         return True
     return "UpdateExpression" in update and not _CLAUSE.match(update["UpdateExpression"])
+
+
+class Stamper:
+    """Stamps items that were written without Sunward, and so are missing from a sharded index.
+
+    A stamp replicates the whole item, so from any region but its owner it could undo a write.
+    """
+
+    def __init__(self, pipeline: Stage, owns: Callable[[Table, Item | None], bool]) -> None:
+        self._pipeline = pipeline
+        self._owns = owns
+
+    def may_stamp(self, table: Table) -> bool:
+        return self._owns(table, None)
+
+    def is_due(self, table: Table, item: Item) -> bool:
+        """Any shard that is read will do, so stamping never loops, and growth moves nothing."""
+        lacking = (
+            not _is_in_a_shard(each, item) for each in table.sharded_indexes if each.holds(item)
+        )
+        return any(lacking) and self._owns(table, item)
+
+    def stamp(self, table: Table, item: Item, deadline: float) -> bool:
+        """False if the item has been deleted or stamped since it was seen."""
+        request = Request("UpdateItem", _empty_update(table, item), deadline, forward=False)
+        try:
+            self._pipeline.send(request)
+        except ConditionFailed:
+            return False
+        return True
+
+
+def _is_in_a_shard(index: Index, item: Item) -> bool:
+    shard = item.get(index.shard_attribute, {}).get("N", "")
+    return shard.isdecimal() and int(shard) < index.shards
+
+
+def _empty_update(table: Table, item: Item) -> Params:
+    """The shard stage adds the stamps, as it does to every write."""
+    names, values, lacking = {"#key": table.partition_key.name}, {}, []
+    for number, index in enumerate(table.sharded_indexes):
+        if _is_in_a_shard(index, item):
+            continue
+        names[f"#{number}"] = index.shard_attribute
+        lacking.append(f"attribute_not_exists(#{number})")
+        if index.shard_attribute in item:
+            values[f":{number}"] = item[index.shard_attribute]
+            lacking.append(f"#{number} = :{number}")
+    either = lacking[0] if len(lacking) == 1 else f"({' OR '.join(lacking)})"
+    return {
+        "TableName": table.name,
+        "Key": {name: item[name] for name, _ in table.key},
+        "ConditionExpression": f"attribute_exists(#key) AND {either}",
+        "ExpressionAttributeNames": names,
+        **({"ExpressionAttributeValues": values} if values else {}),
+    }

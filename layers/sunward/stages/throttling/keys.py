@@ -9,25 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from sunward.core import (
-    MALFORMED,
-    READS,
-    Catalog,
-    Diagnosis,
-    Keyed,
-    Params,
-    Request,
-    Table,
-    Value,
-    Write,
-    assigned_value,
-    if_describable,
-    key_bytes,
-    keys_in,
-    queried_partition,
-    reads_in,
-    writes_in,
-)
+from sunward.core.diagnosis import Diagnosis
+from sunward.core.errors import MALFORMED
+from sunward.core.expressions import assigned_value, queried_partition
+from sunward.core.operations import READS, Write, keys_in, reads_in, writes_in
+from sunward.core.pipeline import Params, Request
+from sunward.core.schema import Catalog, Keyed, Table, if_describable
+from sunward.core.values import Value, key_bytes
 
 WHOLE = b""
 _UNSEEN_PARTITION = b"?"

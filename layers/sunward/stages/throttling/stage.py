@@ -6,24 +6,13 @@ import uuid
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import (
-    UNPROCESSED,
-    WRITES,
-    Catalog,
-    Clock,
-    Counters,
-    Diagnosis,
-    Meter,
-    Reply,
-    Request,
-    Stage,
-    absorb,
-    diagnose,
-    may_have_applied,
-    never_sent,
-    tables_in,
-    throttled_entries,
-)
+from sunward.core.batches import UNPROCESSED, absorb
+from sunward.core.clock import Clock
+from sunward.core.diagnosis import Diagnosis, diagnose
+from sunward.core.errors import may_have_applied, never_sent, throttled_entries
+from sunward.core.operations import WRITES, tables_in
+from sunward.core.pipeline import Counters, Meter, Reply, Request, Stage
+from sunward.core.schema import Catalog
 from sunward.stages.throttling.keys import ThrottleKey
 from sunward.stages.throttling.pacer import HeldBack, Pacer
 

@@ -7,18 +7,12 @@ from botocore import xform_name
 from botocore.client import BaseClient
 from botocore.exceptions import ChecksumError
 
-from sunward.core import (
-    CONTEXT_PARAMETER,
-    SERVED,
-    Clock,
-    Params,
-    Reply,
-    Request,
-    bound_session,
-    typed_error,
-    until,
-    wire,
-)
+from sunward.core import wire
+from sunward.core.clock import Clock
+from sunward.core.errors import typed_error
+from sunward.core.operations import SERVED
+from sunward.core.pipeline import CONTEXT_PARAMETER, Params, Reply, Request
+from sunward.core.sockets import bound_session, until
 
 
 class DynamoDBTransport:

@@ -10,37 +10,21 @@ from botocore.parsers import create_parser
 from botocore.serialize import create_serializer
 from botocore.session import Session
 
-from sunward.core import (
-    UNPROCESSED,
-    WRITES,
+from sunward.core import wire
+from sunward.core.batches import UNPROCESSED, add_requests, halves
+from sunward.core.clock import Clock
+from sunward.core.errors import (
     AccessDenied,
-    Clock,
     ExpiredToken,
     InvalidRequest,
-    Params,
     RegionUnavailable,
-    Reply,
-    Request,
-    add_requests,
     client_error,
-    halves,
     never_sent,
     typed_error,
-    wire,
 )
-from sunward.protocol import (
-    CACHE_HEADER,
-    FORWARD_HEADER,
-    ID_HEADER,
-    MAX_BODY_BYTES,
-    OPERATION_HEADER,
-    REGION_HEADER,
-    TIME_HEADER,
-    ApiClient,
-    Code,
-    GatewayCode,
-    Route,
-)
+from sunward.core.operations import WRITES
+from sunward.core.pipeline import Params, Reply, Request
+from sunward.protocol import MAX_BODY_BYTES, ApiClient, Code, GatewayCode, Header, Route
 
 _PATH_SECONDS = 300
 """How long a region that needed the operation in the path goes on getting it there."""
@@ -88,7 +72,7 @@ class RemoteTransport:
         response = self._call(request, message["body"], message["headers"])
         document = _document(response)
         metadata = {
-            "RequestId": response.headers.get(ID_HEADER, ""),
+            "RequestId": response.headers.get(Header.ID, ""),
             "HTTPStatusCode": response.status_code,
             "HTTPHeaders": {},
             "RetryAttempts": 0,
@@ -105,8 +89,8 @@ class RemoteTransport:
             document = create_parser("json").parse(whole, cast(Any, operation.output_shape))
         return Reply(
             {**document, "ResponseMetadata": metadata},
-            response.headers.get(REGION_HEADER, self.api.region),
-            cast(Any, response.headers.get(CACHE_HEADER, "bypass")),
+            response.headers.get(Header.REGION, self.api.region),
+            cast(Any, response.headers.get(Header.CACHE, "bypass")),
         )
 
     def _send_part(self, request: Request, first: Params, rest: Params) -> Reply:
@@ -121,7 +105,7 @@ class RemoteTransport:
         A region on 0.1.0 knows only X-Amz-Target there. If that is lost on the way, the region
         refuses without doing anything, and the operation has to go in the path.
         """
-        headers[OPERATION_HEADER] = request.operation
+        headers[Header.OPERATION] = request.operation
         if not (remembered := self._clock.monotonic() < self._use_path_until):
             response = self._post(Route.DYNAMODB.path, request, body, headers)
             if not _is_unknown_operation(response):
@@ -139,11 +123,11 @@ class RemoteTransport:
         seconds = min(
             max(request.deadline - self._clock.monotonic(), 2 * _TRIP_SECONDS), _LONGEST_WAIT
         )
-        headers[TIME_HEADER] = f"{seconds - _TRIP_SECONDS:.2f}"
+        headers[Header.TIMEOUT] = f"{seconds - _TRIP_SECONDS:.2f}"
         if request.request_id:
-            headers[ID_HEADER] = request.request_id
+            headers[Header.ID] = request.request_id
         if not request.forward:
-            headers[FORWARD_HEADER] = "never"
+            headers[Header.FORWARD] = "never"
         if not request.use_cache:
             headers["Cache-Control"] = "no-cache"
         try:

@@ -7,19 +7,10 @@ from typing import NamedTuple
 import fakeredis
 from botocore.exceptions import ReadTimeoutError
 
-from sunward.core import (
-    SYSTEM_CLOCK,
-    WRITES,
-    CacheOptions,
-    FixedCatalog,
-    Index,
-    KeyAttribute,
-    Reply,
-    Request,
-    Table,
-    unmetered,
-    writes_in,
-)
+from sunward.core import SYSTEM_CLOCK, WRITES, Index, KeyAttribute, Reply, Request, Table, writes_in
+from sunward.core.options import CacheOptions
+from sunward.core.pipeline import unmetered
+from sunward.core.schema import FixedCatalog
 from sunward.stages.cache import CacheStage, Change, Connection, Invalidator, Keys, Store
 from tests.support.scheduler import Scheduler
 from tests.support.tables import ORDERS, by_status, order, query

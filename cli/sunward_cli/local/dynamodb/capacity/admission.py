@@ -1,17 +1,39 @@
-"""Which requests, and which parts of a batch, there is capacity for."""
+"""Which requests, and which parts of a batch, there is capacity for, and DynamoDB's refusals."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sunward.core import MALFORMED, WRITES, Params, keys_in, reads_in, tables_in, writes_in
-from sunward_cli.local.dynamodb.capacity import refusals
+from sunward.core import (
+    MALFORMED,
+    THROTTLING_REASONS,
+    WRITES,
+    Limit,
+    Params,
+    add_requests,
+    keys_in,
+    reads_in,
+    singly,
+    tables_in,
+    writes_in,
+)
 from sunward_cli.local.dynamodb.capacity.buckets import Access, Bucket, Buckets, Charge
 from sunward_cli.local.dynamodb.capacity.costs import Tables, read_units
 from sunward_cli.local.dynamodb.capacity.preview import Preview
+from sunward_cli.local.dynamodb.emulator import ACCOUNT
 
 _LARGEST_BATCH = {"BatchWriteItem": 25, "BatchGetItem": 100}
+
+_NAMESPACE = "com.amazonaws.dynamodb.v20120810"
+
+_MESSAGES: dict[Limit, str] = {
+    "provisioned": "The level of configured provisioned throughput was exceeded.",
+    "on-demand-maximum": "Throughput exceeds the maximum OnDemandThroughput that is configured.",
+    "key-range": "Throughput exceeds the current capacity of your table or index.",
+    "account-quota": "Throughput exceeds the current throughput quota for your account.",
+}
 
 
 class Throttled(Exception):
@@ -25,12 +47,12 @@ class Admitted(NamedTuple):
     """The `RequestItems` that were taken out of a batch."""
 
 
+@dataclass
 class Admission:
-    def __init__(self, region: str, tables: Tables, buckets: Buckets, preview: Preview) -> None:
-        self._region = region
-        self._tables = tables
-        self._buckets = buckets
-        self._preview = preview
+    _region: str
+    _tables: Tables
+    _buckets: Buckets
+    _preview: Preview
 
     def admit(self, operation: str, params: Params) -> Admitted:
         """Raises `Throttled`. A malformed request gets in, for the emulator to refuse."""
@@ -40,12 +62,12 @@ class Admission:
         if not any(empty) or len(empty) > _LARGEST_BATCH.get(operation, len(empty)):
             return Admitted(params)
         if operation.startswith("Transact"):
-            raise Throttled(refusals.cancelled(empty))
+            raise Throttled(_cancelled(empty))
         if not all(empty):
             return _split(params, (bool(buckets) for buckets in empty))
         causes = [bucket for buckets in empty for bucket in buckets]
         provisioned = self._tables[causes[0].resource.table].table.capacity.mode == "provisioned"
-        raise Throttled(refusals.throttled(self._region, causes, provisioned=provisioned))
+        raise Throttled(_throttled(self._region, causes, provisioned=provisioned))
 
     def _empty_buckets(self, operation: str, params: Params) -> list[list[Bucket]]:
         """For each part of the request, those that stop it. A batch can empty one by itself."""
@@ -84,12 +106,54 @@ class Admission:
 def _split(params: Params, refused: Iterator[bool]) -> Admitted:
     taken: Params = {}
     left: Params = {}
-    for name, asked in params["RequestItems"].items():
-        is_read = isinstance(asked, dict)
-        for entry in asked["Keys"] if is_read else asked:
-            side = left if next(refused) else taken
-            if is_read:
-                side.setdefault(name, {**asked, "Keys": []})["Keys"].append(entry)
-            else:
-                side.setdefault(name, []).append(entry)
+    for one, is_refused in zip(singly(params["RequestItems"]), refused, strict=True):
+        add_requests(left if is_refused else taken, one)
     return Admitted({**params, "RequestItems": taken}, left)
+
+
+def _throttled(region: str, empty: Sequence[Bucket], *, provisioned: bool) -> dict[str, Any]:
+    """The first bucket decides the exception. `provisioned` is its table's billing mode."""
+    limit = empty[0].limit
+    if limit == "account-quota":
+        code, field = "RequestLimitExceeded", "ThrottlingReasons"
+    elif limit == "provisioned" or (limit == "key-range" and provisioned):
+        code, field = "ProvisionedThroughputExceededException", "ThrottlingReasons"
+    else:
+        code, field = "ThrottlingException", "throttlingReasons"
+    causes = dict.fromkeys(bucket._replace(partition=None) for bucket in empty)
+    return {
+        "__type": f"{_NAMESPACE}#{code}",
+        "message": _MESSAGES[limit],
+        field: [_reason(region, bucket) for bucket in causes],
+    }
+
+
+def _cancelled(empty_by_action: Sequence[Sequence[Bucket]]) -> dict[str, Any]:
+    reasons = [_cancellation(empty) for empty in empty_by_action]
+    codes = ", ".join(reason["Code"] for reason in reasons)
+    return {
+        "__type": f"{_NAMESPACE}#TransactionCanceledException",
+        "Message": (
+            "Transaction cancelled, please refer cancellation reasons for specific reasons "
+            f"[{codes}]"
+        ),
+        "CancellationReasons": reasons,
+    }
+
+
+def _reason(region: str, bucket: Bucket) -> dict[str, str]:
+    table, index, access = bucket.resource
+    arn = f"arn:aws:dynamodb:{region}:{ACCOUNT}:table/{table}"
+    limit = THROTTLING_REASONS[bucket.limit]
+    return {
+        "reason": ("Index" if index else "Table") + access.title() + limit,
+        "resource": f"{arn}/index/{index}" if index else arn,
+    }
+
+
+def _cancellation(empty: Sequence[Bucket]) -> dict[str, str]:
+    if not empty:
+        return {"Code": "None"}
+    limit = empty[0].limit
+    code = "ProvisionedThroughputExceeded" if limit == "provisioned" else "ThrottlingError"
+    return {"Code": code, "Message": _MESSAGES[limit]}

@@ -7,6 +7,7 @@ from typing import Any
 from sunward.core import Item, Write, identity, wire
 from sunward_cli.local.dynamodb.capacity.costs import Costs
 from sunward_cli.local.dynamodb.emulator import Emulator
+from sunward_cli.tables import table_definition
 
 _OF_AN_UPDATE = {
     "Key",
@@ -69,20 +70,8 @@ class Preview:
     def _scratch_table(self, costs: Costs) -> str:
         name = costs.name
         if name not in self._scratch_tables:
-            key = costs.table.key
-            self._call(
-                self._scratch_region,
-                "CreateTable",
-                TableName=name,
-                BillingMode="PAY_PER_REQUEST",
-                KeySchema=[
-                    {"AttributeName": attribute.name, "KeyType": role}
-                    for attribute, role in zip(key, ("HASH", "RANGE"), strict=False)
-                ],
-                AttributeDefinitions=[
-                    {"AttributeName": each.name, "AttributeType": each.type} for each in key
-                ],
-            )
+            definition = table_definition(name, costs.table.key)
+            self._call(self._scratch_region, "CreateTable", **definition)
             self._scratch_tables.add(name)
         return name
 

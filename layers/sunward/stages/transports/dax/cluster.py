@@ -16,7 +16,9 @@ from botocore import xform_name
 from botocore.exceptions import NoCredentialsError
 from botocore.session import Session
 
-from sunward.core import WRITES, Params, after_fork
+from sunward.core.concurrency import after_fork, in_a_thread
+from sunward.core.operations import WRITES
+from sunward.core.pipeline import Params
 from sunward.stages.transports.dax.node import Connections, DaxNode
 
 # Nodes are in the caller's own VPC, where botocore's default of a minute helps nobody.
@@ -52,7 +54,8 @@ class DaxCluster:
         """The library tries every address in turn, so it does that on a thread that all share."""
         with self._lock:
             if all(each.done() and each.exception() for each in self._discoveries):
-                self._discoveries[:] = [_start(self._new_router())]
+                start = functools.partial(_started, self._new_router())
+                self._discoveries[:] = [in_a_thread(start, "sunward-dax-discovery")]
             return self._discoveries[0]
 
     def _new_router(self) -> Router:
@@ -93,27 +96,12 @@ def _new_node(
     return DaxNode(connections, **callbacks)
 
 
-def _start(router: Router) -> Future[Router]:
-    started: Future[Router] = Future()
-
-    def run() -> None:
-        try:
-            router.start()
-        except Exception as error:
-            started.set_exception(error)
-        else:
-            started.set_result(router)
-
-    threading.Thread(target=run, name="sunward-dax-discovery", daemon=True).start()
-    return started
+def _started(router: Router) -> Router:
+    router.start()
+    return router
 
 
 def _stop(discoveries: list[Future[Router]]) -> None:
     """Closing waits for the library's threads, and the collector may be running on one of them."""
-
-    def run(started: Future[Router]) -> None:
-        if not started.exception():
-            started.result().close()
-
-    for started in discoveries:
-        threading.Thread(target=run, args=[started], name="sunward-dax-stop", daemon=True).start()
+    if discoveries:
+        in_a_thread(lambda: discoveries[0].result().close(), "sunward-dax-stop")

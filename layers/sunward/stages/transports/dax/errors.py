@@ -12,7 +12,7 @@ from botocore.exceptions import (
     ReadTimeoutError,
 )
 
-from sunward.core import THROTTLING_CODES, InvalidRequest, client_error, details, message_of
+from sunward.core.errors import THROTTLING_CODES, InvalidRequest, client_error, details, message_of
 from sunward.stages.transports.dax.node import Answered, AnswerLost
 from sunward.stages.transports.dax.shapes import as_from_dynamodb
 

@@ -12,7 +12,10 @@ from amazondax.DaxError import DaxServiceError
 from amazondax.Tube import SocketTubePool
 from urllib3.util import wait_for_read
 
-from sunward.core import Item, Params, bound_socket, writes_in
+from sunward.core.operations import writes_in
+from sunward.core.pipeline import Params
+from sunward.core.sockets import bound_socket
+from sunward.core.values import Item
 
 _EMPTY_MAP = b"\xa0"
 

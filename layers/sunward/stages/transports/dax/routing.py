@@ -6,18 +6,10 @@ if it touches no cached table, or if DynamoDB is sure to refuse it.
 
 from collections.abc import Iterator
 
-from sunward.core import (
-    WRITES,
-    Catalog,
-    Item,
-    Params,
-    Request,
-    Table,
-    keys_in,
-    reads_in,
-    tables_in,
-    writes_in,
-)
+from sunward.core.operations import WRITES, keys_in, reads_in, tables_in, writes_in
+from sunward.core.pipeline import Params, Request
+from sunward.core.schema import Catalog, Table
+from sunward.core.values import Item
 
 _CACHED_READS = frozenset({"GetItem", "BatchGetItem", "Query", "Scan"})
 _LEGACY = frozenset(

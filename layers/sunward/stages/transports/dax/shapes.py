@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from decimal import Context, Decimal
 from typing import Any
 
-from sunward.core import Params, canonical_number
+from sunward.core.pipeline import Params
+from sunward.core.values import canonical_number
 
 _DIGITS = 38
 _SPACE_IN_A_PATH = re.compile(r"\s*([.\[\]])\s*")

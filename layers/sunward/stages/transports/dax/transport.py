@@ -6,22 +6,13 @@ from botocore.model import ServiceModel
 from botocore.session import Session
 from botocore.validate import validate_parameters
 
-from sunward.core import (
-    MALFORMED,
-    WRITES,
-    Catalog,
-    Clock,
-    ConditionFailed,
-    Params,
-    Reply,
-    Request,
-    Stage,
-    add_zero_capacity,
-    details,
-    tables_in,
-    until,
-    writes_in,
-)
+from sunward.core.batches import add_zero_capacity
+from sunward.core.clock import Clock
+from sunward.core.errors import MALFORMED, ConditionFailed, details
+from sunward.core.operations import WRITES, tables_in, writes_in
+from sunward.core.pipeline import Params, Reply, Request, Stage
+from sunward.core.schema import Catalog
+from sunward.core.sockets import until
 from sunward.stages.transports.dax import errors
 from sunward.stages.transports.dax.cluster import DaxCluster, call
 from sunward.stages.transports.dax.routing import goes_through_dax, table_behind_dax

@@ -7,7 +7,8 @@ import botocore.session
 import pytest
 from botocore.exceptions import ClientError
 
-from sunward.core import FixedCatalog, KeyAttribute, Request, Table
+from sunward.core import KeyAttribute, Request, Table
+from sunward.core.schema import FixedCatalog
 from sunward.stages.transports.dax import DaxTransport
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 from tests.layers.stages.transports.dax.fake_node import key_of

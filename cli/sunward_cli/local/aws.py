@@ -1,4 +1,4 @@
-"""STS's `AssumeRole`, and what IAM makes of the credentials. No signature is checked."""
+"""Stand-ins for STS and CloudWatch, as far as the one call that Sunward makes to each."""
 
 import secrets
 import time
@@ -11,6 +11,7 @@ import orjson
 
 from sunward.protocol import Code, GatewayCode
 from sunward_cli.local.dynamodb.emulator import ACCOUNT
+from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 
 SIGN_IN_ROLE = f"arn:aws:iam::{ACCOUNT}:role/sign-in"
@@ -36,7 +37,7 @@ class _Session(NamedTuple):
 
 
 class Sts:
-    """All regions share one."""
+    """`AssumeRole`, and what IAM makes of the credentials. No signature is checked."""
 
     def __init__(self) -> None:
         self._sessions: dict[str, _Session] = {}
@@ -71,3 +72,20 @@ class Sts:
                 Code.FORBIDDEN, detail, "Use the endpoint and table that they were lent for."
             )
         return session.arn
+
+
+def metric_data(replication: Replication, region: str, request: HttpRequest) -> HttpResponse:
+    """In JSON, which of CloudWatch's three protocols is the one that ministack's botocore picks."""
+    results = []
+    for query in orjson.loads(request.body)["MetricDataQueries"]:
+        metric = query["MetricStat"]["Metric"]
+        dimensions = {each["Name"]: each["Value"] for each in metric["Dimensions"]}
+        values = []
+        if (metric["Namespace"], metric["MetricName"]) == ("AWS/DynamoDB", "ReplicationLatency"):
+            values = [replication.latency(region, dimensions["ReceivingRegion"]) * 1000]
+        times = [time.time()] * len(values)
+        results.append(
+            {"Id": query["Id"], "StatusCode": "Complete", "Timestamps": times, "Values": values}
+        )
+    body = orjson.dumps({"MetricDataResults": results})
+    return HttpResponse(200, {"Content-Type": "application/x-amz-json-1.0"}, body)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from sunward.core import KeyAttribute, KeyType
+from sunward.core.schema import KeyAttribute, KeyType
 
 KEY_TYPES: dict[str, KeyType] = {"string": "S", "number": "N", "binary": "B"}
 
