@@ -17,11 +17,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before any handler is imported, because handlers make their clients at import."""
+    """Runs before any handler is imported, because handlers create clients at import."""
     if path := early_config.getini("sunward_config"):
         if not all(map(find_spec, ("moto", "fakeredis", "lupa"))):
             raise pytest.UsageError('sunward_config needs the extra "test": install sunward[test].')
-        early_config.stash[_CONFIG] = _pose_as_a_function(early_config, path)
+        early_config.stash[_CONFIG] = _mock_lambda_env(early_config, path)
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
         client.close()
 
 
-def _pose_as_a_function(pytest_config: pytest.Config, path: str) -> Any:
+def _mock_lambda_env(pytest_config: pytest.Config, path: str) -> Any:
     import moto  # noqa: F401  (it intercepts only the clients that are made after its import)
 
     from sunward.config import ConfigError, load

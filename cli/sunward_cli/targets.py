@@ -1,6 +1,6 @@
-"""The running system that a command aims at, and each region's view of who owns what.
+"""A command's target (AWS or a local run), and each region's view of ownership.
 
-A command never falls back from a local run to AWS, or the other way.
+A command never falls back from one kind of target to the other.
 """
 
 import threading
@@ -31,20 +31,20 @@ _ANSWER_SECONDS = 30.0
 
 
 class NotDeployed(click.ClickException):
-    """A region has no stack."""
+    pass
 
 
 class Target(Protocol):
     kind: str
     name: str
-    """Tells it from any other that the same directory may be used with."""
+    """Distinguishes targets in the names of backfill progress files."""
     regions: list[str]
     clock: Clock
 
     def api(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient: ...
 
     def front_door(self, access: str) -> ApiClient | None:
-        """The name for "write" or "read", if the config has a front door."""
+        """A client for the "write" or "read" DNS name, if the config has a front door."""
 
 
 class Deployed:
@@ -146,7 +146,7 @@ def ask(api: ApiClient, route: Route, document: Any = None, tries: int = 3) -> A
 
 
 def ask_path(api: ApiClient, method: str, path: str, document: Any, tries: int = 3) -> Any:
-    """Tries again after an answer with `Retry-After`, which means that nothing was done."""
+    """Retries a 429 or an answer with `Retry-After`, since nothing was applied."""
     body = b"" if document is None else orjson.dumps(document)
     try:
         response = api.send(method, path, body, {"Content-Type": "application/json"})
@@ -163,18 +163,18 @@ def ask_path(api: ApiClient, method: str, path: str, document: Any, tries: int =
 
 
 def is_missing_stack(error: Exception) -> bool:
-    """CloudFormation has no error of its own for that."""
+    """CloudFormation has no specific error code for a missing stack."""
     return isinstance(error, ClientError) and code_of(error) == "ValidationError"
 
 
 class RegionView(NamedTuple):
     time: float
-    """By the region's clock, as its states' times are."""
+    """By the region's clock, like the times in `states`."""
     write_mode: str
     has_schedule: bool
     has_routing_controls: bool
     states: dict[str, ScopeState | None]
-    """Of every scope in the config."""
+    """Has every scope in the config."""
     replication_lag: dict[str, float | None]
     """By receiving region. Only the status route gives it."""
 
@@ -192,7 +192,7 @@ class Views:
     def change(self, region: str, route: Route, **document: object) -> RegionView:
         return _view(ask(self.api(region), route, document))
 
-    def survey(self) -> tuple[dict[str, RegionView], dict[str, str]]:
+    def of_all(self) -> tuple[dict[str, RegionView], dict[str, str]]:
         """The views of the regions that answer, and why the others did not."""
         with ThreadPoolExecutor(len(self.regions)) as pool:
             asked = {region: pool.submit(self.of, region) for region in self.regions}
@@ -206,7 +206,7 @@ class Views:
 
 
 def newest_states(views: Iterable[RegionView]) -> dict[str, ScopeState | None]:
-    """What every region will believe once replication has caught up."""
+    """The scope states that all regions will have once replication catches up."""
     newest: dict[str, ScopeState | None] = {}
     for view in views:
         for scope, state in view.states.items():

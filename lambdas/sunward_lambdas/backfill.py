@@ -67,7 +67,7 @@ class _Run:
         self.scanned = self.stamped = 0
 
     def work(self, scan: Params, rate: float) -> None:
-        """Looks at `rate` items a second. After a failure, the next call starts with that item."""
+        """Scans `rate` items a second. After a failure, the next call retries that item."""
         limit = {"Limit": min(int(rate), _MAX_PAGE)}
         try:
             while self._page(scan | limit, rate):

@@ -17,13 +17,13 @@ def build_stamper(
     meter: Meter,
     clock: Clock,
 ) -> Stamper:
-    """It skips the cache: a stamp changes no item, and its stream record invalidates the pages."""
+    """Bypasses the cache: a stamp changes no user data, and its record invalidates pages."""
     routing, region = settings.routing, settings.region
     ownership = open_ownership(settings, dynamodb, meter, clock)
     scopes = Scopes.of(routing.homes, settings.tables.values())
 
     def owns(table: Table, item: Item | None) -> bool:
-        """Given no item, whether this region owns any."""
+        """With no item, whether this region owns any scope."""
         if not ownership:
             return routing.write_mode.may_stamp(region, settings.data_region)
         homes = [scopes.home(item[table.partition_key.name])] if item else routing.first_owners

@@ -14,7 +14,7 @@ _ID = "SunwardNamedConfig"
 
 
 def require_named_config(scope: Construct, config: Config) -> None:
-    """Synthesis then fails unless the file is this config, or another that the app deploys."""
+    """Fails synthesis unless the `-c config` file is one that the app deploys."""
     named, app = scope.node.try_get_context("config"), cast(Construct, scope.node.root)
     if isinstance(named, str) and _is_for_sunward(Path(named)):
         check = app.node.try_find_child(_ID) or _NamedConfig(app, named)
@@ -23,7 +23,7 @@ def require_named_config(scope: Construct, config: Config) -> None:
 
 
 def _is_for_sunward(path: Path) -> bool:
-    """An app may have a use of its own for that context key."""
+    """An app may use the `config` context key for something else."""
     try:
         return bool(re.search(rb"(?i)partition[-_]key\s*=", path.read_bytes()))
     except OSError:

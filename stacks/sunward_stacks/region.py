@@ -113,8 +113,8 @@ class Region(Construct):
                 f"{function.node.path} could not reach the cache: "
                 "give it vpc=region.vpc and vpc_subnets=region.subnets"
             )
-        self._runtime.equip(function)
-        # The client passes a SELECT through. The API has no such route.
+        self._runtime.attach(function)
+        # `sunward.client()` passes a PartiQL SELECT through, unlike the API.
         for statement in data_access(self, self._config, partiql=True):
             function.add_to_role_policy(statement)
         if self._cache:
@@ -138,7 +138,7 @@ class Region(Construct):
             raise ValueError("subnets means nothing without vpc: give both")
 
     def _shared(self, name: str, make: Callable[[Construct, Config, str | None], Stack]) -> Stack:
-        """The first region to need it makes it, in its own stack's account."""
+        """Finds a stack that the regions share, or creates it in this stack's account."""
         app, account = Stage.of(self), _pinned_account(self._stack)
         assert app
         found = app.node.try_find_child(name)

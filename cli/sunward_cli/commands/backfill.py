@@ -53,7 +53,7 @@ def backfill(table: str, rate: int, parallel: int, config_path: Path, local: int
 
 
 class _Job:
-    """One region's share: it stamps only the items that it owns."""
+    """One region's part of the backfill: a region stamps only the items that it owns."""
 
     def __init__(self, table: str, path: Path, segments: int) -> None:
         self._table = table

@@ -45,7 +45,7 @@ def call(
     sent_headers = {"content-type": "application/json", **_headers(headers)}
     body = _body(data or "")
     target = find_target(config_path, local)
-    # An admin route acts on one region, so it is never left to chance which.
+    # An admin route acts on one region, so it never goes through the front door.
     anywhere = not (region or path.lstrip("/").startswith("admin/"))
     shared = target.front_door("read" if method in _READS else "write") if anywhere else None
     api = shared or target.api(known_region(target.regions, region or target.regions[0]))
@@ -65,7 +65,7 @@ def call(
 
 
 def _headers(typed: tuple[str, ...]) -> dict[str, str]:
-    """A name that is repeated becomes one list, which HTTP takes to mean the same."""
+    """Joins a repeated header's values with commas, which is equivalent in HTTP."""
     values: dict[str, list[str]] = {}
     for line in typed:
         if not (header := _HEADER.fullmatch(line)):
@@ -85,7 +85,7 @@ def _body(data: str) -> bytes:
 
 
 def _encoded(typed: str) -> str:
-    """The one spelling that neither the signer nor urllib3 changes, so both see the same URL."""
+    """Percent-encodes the URL so that neither the signer nor urllib3 changes it."""
     path, _, query = os.fsencode(typed).decode("latin-1").partition("?")
     path = "/" + path.lstrip("/")
     if "//" in path or {".", ".."} & set(path.split("/")):

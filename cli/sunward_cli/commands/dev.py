@@ -53,7 +53,7 @@ def dev(config_path: Path, port: int, lag: float, cache: str | None, data: Path 
 
 
 def _report(line: str) -> None:
-    with suppress(BrokenPipeError):  # as after `sunward dev | head`, which must not fail requests
+    with suppress(BrokenPipeError):  # `sunward dev | head` must not fail requests
         click.echo(line)
 
 

@@ -1,4 +1,4 @@
-"""The path through which commands find a local run, and break or mend it."""
+"""The `/_local` routes, which describe a local run and inject or remove faults."""
 
 import re
 from typing import Any
@@ -21,7 +21,6 @@ class LocalAdmin:
         self._faults = faults
 
     def serve(self, request: HttpRequest) -> HttpResponse | None:
-        """None for a request that is not on the control path."""
         path = request.path.rstrip("/")
         if path == CONTROL_PATH:
             return refuse_method(request, "GET", "HEAD") or _json(self._description)
@@ -54,7 +53,7 @@ class LocalAdmin:
 
 
 def _may_be_from_a_web_page(request: HttpRequest) -> bool:
-    """Any page can reach loopback. Its browser adds Origin, and asks first before sending JSON."""
+    """Any page can reach loopback, but browsers add Origin or preflight a JSON request."""
     media_type = request.header("Content-Type").partition(";")[0].strip().lower()
     return bool(request.header("Origin")) or media_type != "application/json"
 

@@ -1,4 +1,4 @@
-"""Stand-ins for STS and CloudWatch, as far as the one call that Sunward makes to each."""
+"""Stand-ins for the one STS call and the one CloudWatch call that Sunward makes."""
 
 import secrets
 import time
@@ -37,7 +37,7 @@ class _Session(NamedTuple):
 
 
 class Sts:
-    """`AssumeRole`, and what IAM makes of the credentials. No signature is checked."""
+    """Issues credentials, and enforces their session policy. Signatures are not checked."""
 
     def __init__(self) -> None:
         self._sessions: dict[str, _Session] = {}
@@ -57,11 +57,11 @@ class Sts:
         return HttpResponse(200, {"Content-Type": "text/xml"}, body)
 
     def caller(self, request: HttpRequest, method_arn: str) -> str | None:
-        """The session's ARN. None for any other credentials, or none: those may do anything."""
+        """The session's ARN, or None (unrestricted) if the token is not a local one."""
         token = request.header("X-Amz-Security-Token")
         if not token.startswith(_TOKEN_PREFIX):
             return None
-        session = self._sessions.get(token)  # an earlier run's are unknown
+        session = self._sessions.get(token)  # None for an earlier run's token
         if not session or time.time() >= session.expires_at:
             raise Denied(
                 GatewayCode.EXPIRED_CREDENTIALS, "The credentials have expired.", "Sign in again."
@@ -69,13 +69,13 @@ class Sts:
         if not any(fnmatchcase(method_arn, allowed) for allowed in session.resources):
             detail = "The credentials' session policy does not allow this route in this region."
             raise Denied(
-                Code.FORBIDDEN, detail, "Use the endpoint and table that they were lent for."
+                Code.FORBIDDEN, detail, "Use the endpoint and table that they were issued for."
             )
         return session.arn
 
 
 def metric_data(replication: Replication, region: str, request: HttpRequest) -> HttpResponse:
-    """In JSON, which of CloudWatch's three protocols is the one that ministack's botocore picks."""
+    """`GetMetricData` in JSON: of three protocols, the one that ministack's botocore picks."""
     results = []
     for query in orjson.loads(request.body)["MetricDataQueries"]:
         metric = query["MetricStat"]["Metric"]

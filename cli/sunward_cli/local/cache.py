@@ -1,4 +1,4 @@
-"""A region's cache, and a relay to it. A fault blocks the relay, and never a user's own server."""
+"""A region's cache, behind a relay so that a fault need not stop a user's own server."""
 
 import selectors
 import socket
@@ -25,12 +25,12 @@ class _Server(TcpFakeServer):
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, address = super().get_request()
-        # Or the second reply to a pipeline waits 40 ms for the first to be acknowledged.
+        # Without this, a pipeline's second reply waits 40 ms for the first one's ACK.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection, address
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """Any web page can send HTTP here. A client's commands are arrays, which begin with `*`."""
+        """Drops HTTP, which any web page can send here. Valkey commands begin with `*`."""
         with suppress(ConnectionError):
             if request.recv(1, socket.MSG_PEEK) == b"*":
                 super().finish_request(request, client_address)
@@ -59,7 +59,7 @@ def check_reachable(url: str) -> None:
 
 
 def with_embedded_cache(config: Config) -> Config:
-    """It is one Valkey node, and nothing stands in for DAX."""
+    """The embedded cache is one Valkey node. DAX has no emulator, so it is turned off."""
     engine = Engine.NONE if config.cache.engine.is_proxy else config.cache.engine
     return _with_cache(config, engine=engine, node_groups=1)
 
@@ -73,7 +73,7 @@ def _with_cache(config: Config, **changes: object) -> Config:
 
 
 def can_relay(url: str) -> bool:
-    """A certificate would not name the relay."""
+    """Not with TLS: the server's certificate would not match the relay's address."""
     return urlsplit(url).scheme in ("valkey", "redis")
 
 

@@ -11,7 +11,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def offline_environment() -> dict[str, str]:
-    """This process's, without the user's AWS settings."""
+    """This process's environment, without the user's AWS settings."""
     inherited = {
         name: value
         for name, value in os.environ.items()

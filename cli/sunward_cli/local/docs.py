@@ -23,7 +23,6 @@ _PAGE = b"""<!doctype html>
 
 
 def serve(request: HttpRequest) -> HttpResponse | None:
-    """None for a request that is not for the docs."""
     page = _pages().get(request.path.rstrip("/"))
     return page and (refuse_method(request, "GET", "HEAD") or page)
 

@@ -18,7 +18,7 @@ from sunward_cli.options import MAX_LAG
 
 
 class Parts(NamedTuple):
-    """Of a local run: those that a fault can break."""
+    """The parts of a local run that a fault can break."""
 
     config: Config
     regions: Mapping[str, LocalRegion]
@@ -36,7 +36,7 @@ class Fault(BaseModel):
 
     @property
     def subject(self) -> Hashable:
-        """What it breaks. A later fault on the same subject takes its place."""
+        """A later fault with the same subject replaces this one."""
         return type(self), self.region
 
     @property
@@ -44,7 +44,7 @@ class Fault(BaseModel):
     def description(self) -> str: ...
 
     def resolve(self, run: Parts) -> None:
-        """Spell its names as the run does. Raises `BadFault` if it cannot be caused."""
+        """Match the fault's names to the config's. Raises `BadFault` if it cannot apply."""
         self.region = _known("region", self.region, run.regions)
 
     @abstractmethod
@@ -176,8 +176,6 @@ AnyFault = Annotated[
 
 
 class Faults:
-    """Those in force, by number."""
-
     def __init__(self, run: Parts) -> None:
         self._run = run
         self._lock = threading.Lock()
@@ -189,7 +187,7 @@ class Faults:
             return dict(self._active)
 
     def cause(self, faults: Sequence[Fault]) -> dict[int, Fault]:
-        """All of them, or none."""
+        """Applies no fault unless all are valid."""
         for fault in faults:
             fault.resolve(self._run)
         caused = {}
@@ -202,7 +200,6 @@ class Faults:
         return caused
 
     def mend(self, number: int | None = None) -> dict[int, Fault]:
-        """With no number, all of them."""
         with self._lock:
             if number is not None and number not in self._active:
                 raise BadFault(f"There is no fault {number}.", "See `sunward fault list`.")

@@ -22,7 +22,7 @@ def main(name: str, seconds: float) -> None:
     results = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what the handler prints is its log
     handler = pkgutil.resolve_name(name)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends the process, whatever it is doing
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the timer then kills the process
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:

@@ -11,9 +11,8 @@ import orjson
 from sunward_cli.local import children
 
 MAX_CONCURRENCY = 8
-"""For each kind of event. Lambda has far more, but here each takes a process."""
+"""For each kind of event. Far below Lambda's, because each instance is a process."""
 MAX_PAYLOAD_BYTES = 6 * 1024 * 1024
-"""Of an event, and of a result."""
 
 _WAIT_BEFORE_GROWING = 0.25
 """A new instance takes longer to start than a busy one usually takes to finish."""
@@ -85,7 +84,7 @@ class FunctionPool:
         return outcome["result"]
 
     def _failure(self, cause: str) -> FunctionFailed:
-        """One that the instance could not log for itself."""
+        """Logs a failure that the instance could not log itself."""
         if not self._closed:
             self._log.write(f"{self._handler} failed: {cause}.\n".encode())
             self._log.flush()

@@ -28,11 +28,11 @@ _TABLE_IN_PATH = re.compile(rb"^/tables/([\w.-]+)")
 _TABLE_IN_BODY = re.compile(rb'"(?:TableName|RequestItems)"[\s:{]+"(?:arn:[^"/]*/)?([\w.-]+)')
 
 DEVELOPER = f"arn:aws:iam::{ACCOUNT}:user/developer"
-"""Whoever has not signed in. On AWS, every request to a data route has a caller."""
+"""The default caller. On AWS, every request to a data route has one."""
 
 
 def stage_arn(region: str) -> str:
-    """As long as a deployed one, so that the same keys are too long."""
+    """The same length as a deployed ARN, so the method ARN limit refuses the same keys."""
     return f"arn:aws:execute-api:{region}:{ACCOUNT}:localrun00/v1"
 
 
@@ -110,10 +110,10 @@ def invoke(
 
 
 def _kind(request: HttpRequest, tables: Container[str]) -> Hashable:
-    """A handover or a throttle holds some requests, and must leave instances for the others.
+    """The request's concurrency group, so that blocked requests cannot starve the others.
 
-    So reads are kept apart from writes, and each of `tables` from the rest. So are forwards,
-    or two regions could fill up with requests that wait for each other.
+    A handover or a throttle blocks some, so reads, writes and each of `tables` are separate.
+    Forwards are too, or two regions could fill up with requests that wait for each other.
     """
     named = {
         request.path.rpartition("/")[2],

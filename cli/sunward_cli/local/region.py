@@ -1,5 +1,3 @@
-"""One region of the local run."""
-
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -150,7 +148,7 @@ class LocalRegion:
         if Variable.CACHE_URL not in self.env:
             self.env[Variable.CACHE_URL] = cleanup.enter_context(closing(EmbeddedCache())).url
         url = self.env[Variable.CACHE_URL]
-        if can_relay(url) and not self._config.cache.is_cluster:  # a cluster names its own nodes
+        if can_relay(url) and not self._config.cache.is_cluster:  # cluster clients bypass a relay
             self.cache_relay = cleanup.enter_context(closing(Relay(url)))
             self.env[Variable.CACHE_URL] = self.cache_relay.url
 
@@ -165,7 +163,7 @@ class LocalRegion:
         return function or Function.API
 
     def _serve_as_aws(self, request: HttpRequest) -> HttpResponse:
-        if self.is_down:  # which stops the functions that were already running
+        if self.is_down:  # so that functions already running fail too
             raise ConnectionError
         if refusal := refuse_method(request, "POST"):
             return refusal
@@ -182,7 +180,7 @@ class LocalRegion:
 
 
 class HealthBasedRouting:
-    """A shared name: it leads to the first region that passes a health check."""
+    """Routes a shared URL to the first region that passes a health check."""
 
     def __init__(self, regions: Sequence[LocalRegion], health_check: Route, clock: Clock) -> None:
         """The first region stands for the nearest."""
@@ -193,7 +191,7 @@ class HealthBasedRouting:
         self._known_until = 0.0
 
     def choose(self) -> LocalRegion:
-        """As on AWS, with no region healthy it leads to the nearest."""
+        """Falls back to the nearest if no region is healthy, as AWS does."""
         if self._clock.monotonic() >= self._known_until:
             healthy = (each for each in self._regions if each.serve(self._check).status == 200)
             self._chosen = next(healthy, self._regions[0])

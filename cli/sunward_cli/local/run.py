@@ -1,5 +1,3 @@
-"""Starting, watching and stopping every part of a local run."""
-
 import tempfile
 import threading
 import time
@@ -122,7 +120,7 @@ class LocalRun:
             if self.config.first_owners:
                 self._enrol(pool)
             list(warming)
-            if self._cache_url:  # it has an earlier run's answers
+            if self._cache_url:  # the server may hold an earlier run's entries
                 list(pool.map(LocalRegion.empty_cache, self.regions.values()))
         if archive:
             self._restore(archive)
@@ -161,7 +159,7 @@ class LocalRun:
         )
 
     def _enrol(self, pool: ThreadPoolExecutor) -> None:
-        """What a deploy does, and the first tick, which records a schedule's next move."""
+        """Enrols as a deploy does, then ticks once to record a schedule's next move."""
         list(pool.map(LocalRegion.enrol, self.regions.values(), self.urls.values()))
         self.regions[self.config.tables_region].tick()
         for region in self.regions.values():

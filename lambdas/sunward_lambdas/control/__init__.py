@@ -1,4 +1,4 @@
-"""What the control function does between requests: handovers, and routing controls."""
+"""The control function's logic: handovers and routing controls."""
 
 from sunward_lambdas.control.driver import Driver
 from sunward_lambdas.control.peers import PeerClient

@@ -1,4 +1,4 @@
-"""Deciding on handovers, and seeing them through when nobody else does."""
+"""Begins and finishes handovers, follows the schedule, and moves routing controls."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,13 +39,13 @@ class Driver:
         self.handovers = Handovers(self._control, self._clock)
 
     def view(self) -> View:
-        """Without the scopes of an earlier config."""
+        """The control table, without scopes that are no longer in the config."""
         view = self._control.read()
         scopes = self._settings.routing.first_owners
         return view._replace(states={s: view.states[s] for s in scopes if s in view.states})
 
     def status(self) -> dict[str, Any]:
-        """What every control route answers with."""
+        """The response body of the status and handover routes."""
         states, routing = self.view().states, self._settings.routing
         return {
             "region": self._settings.region,
@@ -69,13 +69,13 @@ class Driver:
         self.handovers.begin(scopes, successor, self._replication_wait(successor), self._probe)
 
     def advance(self) -> float | None:
-        """When to call again, if a handover is still under way."""
+        """Returns when to call again, if a handover is still under way."""
         was_primary = self.controls and self._primary() == self._settings.region
         due = self.handovers.advance(self._probe, self._abandoned)
         owner = self._primary() if was_primary else None
         if self.controls and owner and owner != self._settings.region:
             with _cluster_may_fail():  # the new owner tries again
-                if set(self.controls.on()) <= {self._settings.region}:  # else it may be cut off
+                if set(self.controls.on()) <= {self._settings.region}:  # or this view may be stale
                     self.controls.point_at(owner)
         return due
 
@@ -101,20 +101,20 @@ class Driver:
                     self.take_controls(self.controls, view)
 
     def take_controls(self, controls: RoutingControls, view: View) -> None:
-        """Point them at this region, which owns the primary in `view`."""
+        """Point the controls at this region, which owns the primary scope in `view`."""
         controls.point_at(self._settings.region)
-        with suppress(RowChanged):  # the next tick notes it
+        with suppress(RowChanged):  # the next tick records the move
             self.handovers.note_controls_moved(view, PRIMARY)
 
     def _should_take(self, controls: RoutingControls, view: View) -> bool:
-        """Once for each change of owner, so that a later change by hand stands.
+        """Controls move once for each change of owner, so that a later manual change stays.
 
-        This region may be cut off from the news of a forced handover, so it asks the others. If
-        the one that has the controls is silent, it may be their rightful owner. Only an owner that
-        was itself forced takes them then.
+        A forced handover may not have replicated here, so ask the other regions. If the region
+        whose control is on does not answer, it may be the real owner: take the controls then
+        only if this region's own ownership was forced.
         """
         state, on = view.states[PRIMARY], controls.on()
-        if not on:  # as new controls are
+        if not on:  # new controls start off
             return True
         if state.controls_moved or state.successor:
             return False

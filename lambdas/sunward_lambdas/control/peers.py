@@ -1,4 +1,4 @@
-"""How other regions are doing."""
+"""Reads other regions' health, epochs and replication lag."""
 
 from functools import cache
 from typing import Any
@@ -53,7 +53,7 @@ class PeerClient:
         )
 
     def replication_lag(self, region: str) -> float | None:
-        """The worst lately, in seconds, of any table from here to there. Idle tables have none."""
+        """The worst recent lag to `region` of any table, in seconds. None if all are idle."""
         tables = self._settings.tables.values()
         queries = [_latency(number, table.name, region) for number, table in enumerate(tables)]
         now = self._clock.time()

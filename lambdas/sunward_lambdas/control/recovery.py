@@ -17,7 +17,7 @@ _BRIEF = Config(connect_timeout=1, read_timeout=1.5, retries={"total_max_attempt
 
 
 class ClusterFailed(Exception):
-    """None of the cluster's endpoints would do it."""
+    """Every endpoint of the cluster failed."""
 
 
 class RoutingControls:
@@ -37,7 +37,7 @@ class RoutingControls:
         return self._at_any_endpoint(self._on)
 
     def point_at(self, region: str) -> None:
-        """In one call, so that the safety rule never sees two on."""
+        """Uses one call, so that the safety rule never sees two controls on."""
 
         def update(client: Any) -> None:
             states = dict.fromkeys(self._on(client), "Off")

@@ -1,8 +1,8 @@
-"""Reading a request in DynamoDB's JSON as DynamoDB does, so that only DynamoDB judges it.
+"""Parses a request as DynamoDB does, and leaves other validation to DynamoDB.
 
-The stages must see all that DynamoDB will act on, and nothing else. So members that are unknown or
-null are dropped, as DynamoDB ignores them. A value of the wrong JSON type is refused here, since
-DynamoDB converts some of those, and would then act on a key that no stage could read.
+The stages must see exactly what DynamoDB will act on. So unknown and null members are dropped, as
+DynamoDB ignores them. A value of the wrong JSON type is refused here: DynamoDB converts some, and
+would then act on a key that no stage could read.
 """
 
 import re
@@ -55,7 +55,7 @@ def _read(value: Any, shape: Any, name: str, depth: int) -> Any:
     kind = shape.type_name
     types, wanted = _JSON_TYPES.get(kind, _NUMBER)
     if value is None and depth and kind in ("structure", "map", "list"):
-        value = types[0]()  # botocore cannot send a null, and DynamoDB refuses an empty one alike
+        value = types[0]()  # botocore cannot send null; DynamoDB refuses an empty value too
     if type(value) not in types:
         raise _unreadable(name, wanted)
     if depth > _MAX_JSON_DEPTH:
@@ -85,10 +85,7 @@ def _unreadable(name: str, wanted: str) -> Problem:
 
 
 def dry_run(dynamodb: Stage, request: Request) -> ClientError | None:
-    """DynamoDB's own error for a request that must not reach any table, if it gives one.
-
-    The request is sent with each table's name changed to one that does not exist.
-    """
+    """DynamoDB's error for the request, if any. Absent table names keep it from applying."""
     stand_ins: dict[str, str] = {}
 
     def stand_in(name: str) -> str:

@@ -1,5 +1,3 @@
-"""Serving a request in DynamoDB's JSON, and answering as DynamoDB would."""
-
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -97,7 +95,7 @@ class DynamoDBViews:
             return call.answer(
                 200, read_within_limit(call, operation, params, _render), CONTENT_TYPE
             )
-        except ParamValidationError as error:  # DAX's client checks for itself
+        except ParamValidationError as error:  # the DAX client does its own validation
             message = str(error)[:1000]
         except MALFORMED:
             if is_valid_write:
@@ -108,7 +106,7 @@ class DynamoDBViews:
     def _refusal(
         self, call: Call, operation: str, params: Params, kind: type[TypedError], message: str
     ) -> ClientError:
-        """DynamoDB's own, if a dry run finds the request invalid or gives the same error."""
+        """Prefers DynamoDB's own error from a dry run, if it is `kind` or `InvalidRequest`."""
         error = dry_run(self._dynamodb, call.checked_request(operation, params))
         return error if isinstance(error, kind | InvalidRequest) else kind.of(operation, message)
 
@@ -170,8 +168,7 @@ def _wire_form(value: bytes | datetime) -> str | float:
 
 
 def as_dynamodb_error(call: Call, problem: Problem) -> Answer:
-    """Sunward's own refusal, in the form of DynamoDB's."""
-    if problem.code is Code.UNSUPPORTED_MEDIA_TYPE:  # a matter of HTTP, with a status of its own
+    if problem.code is Code.UNSUPPORTED_MEDIA_TYPE:  # an HTTP-level error, which keeps its 415
         return answer_problem(call, problem)
     fields = {"message": f"{problem.detail} {problem.hint}", PROBLEM_MEMBER: problem.code}
     if problem.code is Code.UNAVAILABLE:

@@ -1,4 +1,4 @@
-"""One module for each deployed function. Its `build` hands each part what it needs."""
+"""One module for each deployed function. Each has a `build` that wires its dependencies."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,6 +11,6 @@ from sunward.runtime import Settings, load_settings
 
 
 def entry_point(build: Callable[[Settings, Session, Clock], Any]) -> Callable[[Any, Any], Any]:
-    """What Lambda calls. The first event builds the object whose `handle` takes every event."""
+    """A Lambda handler that calls `build` once, then passes each event to its `handle`."""
     built = cache(lambda: build(load_settings(), get_session(), SYSTEM_CLOCK))
     return lambda event, context: built().handle(event, context)

@@ -42,7 +42,7 @@ def _cache_state(store: Store | None, call: Call) -> Answer:
 
 
 def _flush(store: Store | None, call: Call) -> Answer:
-    """Empties what it can before the deadline. The caller repeats it until it is `done`."""
+    """Deletes keys until the deadline. The caller repeats the request until `done`."""
     if not store:
         detail = "DAX cannot be emptied." if call.settings.cache else "There is no cache."
         raise Problem(Code.NOT_SUPPORTED, detail, 'Only engine = "valkey" can be flushed.')

@@ -75,7 +75,7 @@ def _owners(ownership: "Ownership | None", call: Call) -> Answer:
 
 
 def _bandwidth(call: Call) -> Answer:
-    """Random, so that nothing on the way can shrink it much."""
+    """The sample is random, so that compression in transit cannot shrink it much."""
     sample = b64encode(os.urandom(SAMPLE_BYTES * 3 // 4))
     return call.answer(200, sample, "text/plain", {"Cache-Control": "no-store"})
 

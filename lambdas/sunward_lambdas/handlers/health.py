@@ -15,13 +15,13 @@ from sunward.stages.transports.dynamodb import DynamoDBTransport
 from sunward_lambdas.handlers import entry_point
 
 PROBE_VALUES = {"S": HEALTH_PROBE_KEY, "N": "0", "B": HEALTH_PROBE_KEY.encode()}
-REMEMBER_SECONDS = 2.0
+CACHE_SECONDS = 2.0
 
 _BRIEF = Config(connect_timeout=0.5, read_timeout=1, retries={"total_max_attempts": 1})
 
 
 class _CachedCheck:
-    """A check's result, remembered so that a flood of requests is not a flood of reads."""
+    """Keeps a flood of health requests from becoming a flood of table reads."""
 
     def __init__(self, check: Callable[[], bool], clock: Clock) -> None:
         self._clock = clock
@@ -30,13 +30,13 @@ class _CachedCheck:
         self.last = False
 
     def current(self) -> bool:
-        if not self._age or self._age.seconds >= REMEMBER_SECONDS:
+        if not self._age or self._age.seconds >= CACHE_SECONDS:
             self.last, self._age = self._check(), Stopwatch(self._clock)
         return self.last
 
 
 class Health:
-    """Healthy means that this region's table answers. The cache has no say."""
+    """Healthy means that this region's table answers. The cache is not checked."""
 
     def __init__(self, settings: Settings, dynamodb: Stage, clock: Clock) -> None:
         self._settings = settings

@@ -1,4 +1,4 @@
-"""The invalidator function: follows this region's streams, to invalidate and to stamp."""
+"""The invalidator function: reads streams to invalidate cache entries and stamp items."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class StreamHandler:
             self._metrics.flush()
 
     def _stamp(self, changes: list[Change]) -> None:
-        """Failing the batch would hold up invalidation, so what cannot be stamped is alarmed."""
+        """A failed stamp is counted for an alarm: failing the batch would block invalidation."""
         if not self._stamper:
             return
         deadline = self._clock.monotonic() + STAMPING_SECONDS

@@ -72,7 +72,7 @@ def _sign_in(ownership: Ownership, sts: Any, call: Call) -> Answer:
 
 
 def _policy(api: str, table: str) -> str:
-    """The key is not in it: the API function checks that, by the session's name."""
+    """The session policy omits the key: the API function checks it by the session's name."""
     resources = [f"{api}/{path}" for path in Permission.KEY.policy_paths(table)]
     allow = {"Effect": "Allow", "Action": "execute-api:Invoke", "Resource": resources}
     return orjson.dumps({"Version": "2012-10-17", "Statement": [allow]}).decode()

@@ -1,4 +1,4 @@
-"""One HTTP request: what it holds, and its way to the pipeline."""
+"""One HTTP request: reads its input, calls the pipeline and builds the response."""
 
 import re
 from base64 import b64decode
@@ -94,7 +94,7 @@ class Call:
         return given
 
     def checked_request(self, operation: str, params: Params) -> Request:
-        """Raises if this caller may not make it."""
+        """Raises `Problem` if a signed-in caller reaches outside its partition key."""
         check_key_access(self.event, self.settings, operation, params)
         forward = "never" not in self.headers.words(Header.FORWARD)
         use_cache = self.headers.allow_cache

@@ -1,4 +1,4 @@
-"""From a gateway event to a route and back, with one log line and its metrics."""
+"""Dispatches an API Gateway event to its view, and records a log line and metrics."""
 
 import re
 import time
@@ -15,7 +15,7 @@ from sunward.protocol import Code, Function, Permission, Route
 from sunward.runtime import EmbeddedMetrics, Settings, write_line
 from sunward_lambdas.http.call import Answer, Call
 from sunward_lambdas.http.headers import check_write, is_not_modified
-from sunward_lambdas.http.key_access import beyond_its_key, signed_in_session
+from sunward_lambdas.http.key_access import key_forbidden, signed_in_session
 from sunward_lambdas.http.problems import Problem, problem_from
 from sunward_lambdas.logs import logger
 
@@ -38,7 +38,7 @@ def answer_problem(call: Call, problem: Problem) -> Answer:
 
 
 class HttpHandler:
-    """Like a Lambda, it handles one request at a time."""
+    """Not thread-safe: Lambda sends an instance one request at a time."""
 
     def __init__(
         self,
@@ -50,7 +50,6 @@ class HttpHandler:
         clock: Clock,
         error_formats: Mapping[Route, ErrorFormat] | None = None,
     ) -> None:
-        """Each of the function's routes needs a view."""
         self._routes = function.routes
         self._settings = settings
         self._pipeline = pipeline
@@ -133,9 +132,8 @@ class HttpHandler:
 
 
 def _serve(route: Route, view: View, call: Call, parts: dict[str, str]) -> Answer:
-    """The rules that hold on every route."""
     if signed_in_session(call.event) and route.permission is not Permission.KEY:
-        raise beyond_its_key()
+        raise key_forbidden()
     if route.method != "GET":
         check_write(call.headers, may_create=route.method == "PUT")
         return view(call, **parts)

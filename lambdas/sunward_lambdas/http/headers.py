@@ -15,7 +15,7 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 class Headers:
-    """Names have no case, and a header that is repeated is the list of all its values."""
+    """Names are case-insensitive, and a repeated header keeps all its values."""
 
     def __init__(self, event: Mapping[str, Any]) -> None:
         # Of a repeated header, `headers` holds only the last line.
@@ -50,7 +50,7 @@ class Headers:
 
 
 def check_write(headers: Headers, *, may_create: bool) -> None:
-    """A header that would narrow a write is refused, since ignoring it would overwrite data."""
+    """Refuses conditional and range headers, since ignoring one could overwrite data."""
     for name in (*_CONDITIONS, "content-range"):
         is_create = may_create and name == "if-none-match" and headers.is_any(name)
         if name in headers and not is_create:

@@ -1,4 +1,4 @@
-"""Holding a signed-in caller to its one partition key. IAM cannot: it never sees a body."""
+"""Restricts a signed-in caller to one partition key. IAM cannot: it never sees a body."""
 
 import hashlib
 import re
@@ -30,13 +30,13 @@ _WORD = re.compile(r"[#:]?\w+")
 
 
 def session_name(table: Table, partition: Value) -> str:
-    """A hash, since a key may hold anything. No table's name has a NUL."""
+    """Hashed, since a key may hold any bytes. NUL is a safe separator: no table name has it."""
     named = table.name.encode() + b"\0" + key_bytes(table.partition_key, partition)
     return (SIGNED_IN_PREFIX + hashlib.sha256(named).hexdigest())[:_LONGEST_SESSION_NAME]
 
 
 def signed_in_session(event: Mapping[str, Any]) -> str | None:
-    """None for a caller that is not held to one key. An unknown caller is refused."""
+    """None if the caller is not restricted to one key. Refuses an unknown caller."""
     caller = (event["requestContext"].get("identity") or {}).get("userArn")
     if not caller:
         hint = "Sign the request, and keep IAM authorisation on the gateway's route."
@@ -45,7 +45,7 @@ def signed_in_session(event: Mapping[str, Any]) -> str | None:
     return session if session.startswith(SIGNED_IN_PREFIX) else None
 
 
-def beyond_its_key() -> Problem:
+def key_forbidden() -> Problem:
     detail = "These credentials are for one partition key of one table."
     return Problem(Code.FORBIDDEN, detail, "Use only that key, with no scan or index.")
 
@@ -60,7 +60,7 @@ def check_key_access(
     except MALFORMED:
         reached = set()
     if reached != {session}:
-        raise beyond_its_key()
+        raise key_forbidden()
 
 
 def _partitions(
@@ -81,7 +81,7 @@ def _partitions(
 
 
 def _only_partition(query: Params, attribute: str) -> Value:
-    """Trusts no condition but the plainest, and so does not lean on DynamoDB to refuse the rest."""
+    """The query's partition. Accepts only simple conditions, rather than rely on DynamoDB."""
     if "KeyConditions" in query:
         is_plain = query["KeyConditions"][attribute]["ComparisonOperator"] == "EQ"
         is_plain &= "KeyConditionExpression" not in query

@@ -57,7 +57,6 @@ def response_too_large() -> Problem:
 
 
 def problem_from(error: ClientError | BotoCoreError, *, wrote: bool) -> Problem:
-    """What to tell the caller when the pipeline raises."""
     if wrote and may_have_applied(error):
         return Problem(
             Code.OUTCOME_UNKNOWN,
@@ -85,7 +84,7 @@ def _refused(error: ClientError) -> Problem:
     if isinstance(error, TransactionConflict):
         detail = "A transaction is working on this item."
         return Problem(Code.CONFLICT, detail, "Nothing changed. Try again.", RETRY_SOON)
-    if isinstance(error, InvalidRequest) and "item size" in message.lower():  # it has no code
+    if isinstance(error, InvalidRequest) and "item size" in message.lower():  # no error code for it
         return Problem(Code.ITEM_TOO_LARGE, message, "Keep an item under 400 KB.")
     if isinstance(error, InvalidRequest):
         return Problem(Code.INVALID_REQUEST, message, "Correct the request.")

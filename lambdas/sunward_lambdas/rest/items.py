@@ -1,5 +1,3 @@
-"""The routes for one item."""
-
 import orjson
 
 from sunward.core import ConditionFailed, Item, Params, ReturnValuesTooLarge, Table
@@ -91,7 +89,6 @@ def _body_with_key(call: Call, key: Item) -> Item:
 
 
 def _write_if(call: Call, operation: str, params: Params) -> Params | None:
-    """The write's response, or None if its condition failed."""
     try:
         return call.send(operation, params)
     except ConditionFailed:
@@ -116,7 +113,7 @@ def _render_existing(response: Params) -> bytes:
 
 
 def _written(call: Call, item: Item | None) -> Answer:
-    """An item that is too large to return is left out: an error would deny the write."""
+    """Omits an item that is too large to return: an error would imply a failed write."""
     if item and is_within_limit(body := orjson.dumps(plain_item(item))):
         return call.answer(200, body)
     return call.answer(204, headers={"Sunward-Omitted": Code.RESPONSE_TOO_LARGE})

@@ -13,7 +13,7 @@ NULL = {"NULL": True}
 
 class MergePatch:
     def __init__(self, changes: Item, key: Item, current: Item | None) -> None:
-        """With no `current` item to go by, it assumes that each map in the patch meets a map."""
+        """Without `current`, assumes that each map in the patch is also a map in the item."""
         self._names: dict[str, str] = {}
         self._values: Item = {}
         self._sets: list[str] = []

@@ -1,4 +1,4 @@
-"""The routes for queries and scans."""
+"""Queries and scans."""
 
 from collections.abc import Mapping
 from urllib.parse import unquote
@@ -52,7 +52,7 @@ def get_page(call: Call, table: str, index: str | None = None) -> Answer:
 
     def render(page: Params) -> bytes:
         last_key = page.get("LastEvaluatedKey")
-        # Item by item, so that a large page is never held in a third form.
+        # Serialised item by item, to avoid a third copy of a large page in memory.
         items = [orjson.Fragment(orjson.dumps(plain_item(item))) for item in page["Items"]]
         return orjson.dumps({"items": items, "cursor": last_key and make_cursor(query, last_key)})
 

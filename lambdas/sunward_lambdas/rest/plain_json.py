@@ -21,7 +21,7 @@ class Number(str):
 
 
 def parse_item(body: bytes) -> Item:
-    # Each comma stands for a byte of the item at least. Parsing millions would exhaust memory.
+    # Each comma adds at least a byte to the item. Parsing millions would exhaust memory.
     if body.count(b",") > rules.MAX_ITEM_BYTES:
         raise rules.too_large("over 400 KB")
     try:
@@ -62,7 +62,7 @@ def _text(text: str) -> str:
 
 
 def _typed_map(members: dict[str, Any], within: str, depth: int) -> Item:
-    """A path is copied for each value below it, so a long one would take quadratic time."""
+    """Shortens each path: nested values copy it, so a long one would take quadratic time."""
     return {name: _typed(value, shortened(within + name), depth) for name, value in members.items()}
 
 

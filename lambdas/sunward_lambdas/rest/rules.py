@@ -67,16 +67,12 @@ def check_key_value(keyed: Keyed, attribute: KeyAttribute, value: Value) -> None
         raise Problem(Code.INVALID_KEY, detail, f"Keep it to {limit:,} bytes.")
 
 
-def check_key(table: Table, item: Item) -> None:
+def check_item(table: Table, item: Item) -> None:
     for attribute in table.key:
         if attribute.name not in item:
             detail = f"The key attribute {quoted(attribute.name)} is missing."
             raise Problem(Code.INVALID_KEY, detail, "Add it.")
         check_key_value(table, attribute, item[attribute.name])
-
-
-def check_item(table: Table, item: Item) -> None:
-    check_key(table, item)
     for index in table.indexes.values():
         for attribute in index.key:
             if attribute.name in item:

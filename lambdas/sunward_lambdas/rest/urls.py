@@ -65,7 +65,6 @@ def from_base64url(text: str) -> bytes:
 
 
 def choice(parameters: Mapping[str, str], name: str, default: str, other: str) -> bool:
-    """Whether a parameter with two possible values has the one that is not its default."""
     value = parameters.get(name, default).strip().lower()
     if value not in (default, other):
         detail = f"{name} is {quoted(parameters[name])}."

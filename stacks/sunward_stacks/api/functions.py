@@ -1,4 +1,4 @@
-"""What the functions behind the routes may do, and the constructs of those that need more."""
+"""IAM access for the API's functions, and the sign-in, control and enrolment constructs."""
 
 from collections.abc import Iterator
 
@@ -19,8 +19,8 @@ from sunward_stacks.data import Replica, control_table_reading, ownership_access
 from sunward_stacks.functions import Runtime, live
 from sunward_stacks.monitoring import alarm, own_metric
 
-# The API function holds a caller to one key only if its session is named like this.
-_HELD_TO_A_KEY = {"StringLike": {"sts:RoleSessionName": f"{SIGNED_IN_PREFIX}*"}}
+# The API function restricts a caller to one key only if its session is named like this.
+_SIGNED_IN = {"StringLike": {"sts:RoleSessionName": f"{SIGNED_IN_PREFIX}*"}}
 
 _SKIPPED = (
     "A scheduled handover was skipped, as its target was unhealthy or replication to it was far "
@@ -33,7 +33,7 @@ _SKIPPED = (
 def data_access(
     scope: Construct, config: Config, *, partiql: bool = False
 ) -> list[iam.PolicyStatement]:
-    """To use this region's tables, learn who owns an item, and forward to that region."""
+    """Access to this region's tables, the control table and other regions' APIs."""
     more = ["PartiQLSelect"] if partiql else []
     replicas = (Replica(scope, config.physical_name(name)) for name in config.tables)
     tables = [replica.item_access(*more) for replica in replicas]
@@ -61,11 +61,9 @@ class SignInFunction(Construct):
         assert self.function.role
         issued = iam.Role(
             self,
-            "Lent",
+            "Lent",  # fixed: a new id would replace the role
             description="Signed-in callers have this role, each for one partition key",
-            assumed_by=iam.ArnPrincipal(self.function.role.role_arn).with_conditions(
-                _HELD_TO_A_KEY
-            ),
+            assumed_by=iam.ArnPrincipal(self.function.role.role_arn).with_conditions(_SIGNED_IN),
         )
         # A key's home may be in any region. Each session's own policy narrows this to one API.
         for region in config.regions:
@@ -112,10 +110,10 @@ class ControlFunction(Construct):
 
 
 class Enrolment(Provider):
-    """Has the control function record this region's API, and give new scopes their owners.
+    """Invokes the control function to record this region's API and give new scopes owners.
 
-    It invokes the version itself. An alias that has just moved can still lead to the old one,
-    which knows nothing of a new scope.
+    It invokes the version, because an alias that has just moved can still reach the old version,
+    which does not know the new scopes.
     """
 
     def __init__(
@@ -139,4 +137,4 @@ class Enrolment(Provider):
                 "Arn": stage_arn(self, Stack.of(self).region, api.rest_api_id),
             },
         )
-        record.node.add_dependency(api)  # every route works before another region is sent to one
+        record.node.add_dependency(api)  # routes must work before other regions call them

@@ -32,7 +32,6 @@ _ACCESS_LOG = {
 _SIGN = "Sign the request with SigV4 for execute-api in this region, as `sunward call` does."
 _MAY_HAVE_WRITTEN = "A write may have been applied: read the item before you repeat it."
 
-# By API Gateway's response type: the code, and the hint.
 _PROBLEMS = {
     # API Gateway gives this one for a route that does not exist, too.
     "MISSING_AUTHENTICATION_TOKEN": (
@@ -70,7 +69,7 @@ class Gateway(Construct):
         log_removal: RemovalPolicy,
         private_policy: iam.PolicyDocument | None = None,
     ) -> None:
-        """The API is regional, unless it is given the policy of a private one."""
+        """The API is private if `private_policy` is given, and otherwise regional."""
         super().__init__(scope, id)
         kinds = apigateway.EndpointType
         access_logs = logs.LogGroup(
@@ -95,7 +94,7 @@ class Gateway(Construct):
                 access_log_format=apigateway.AccessLogFormat.custom(json.dumps(_ACCESS_LOG)),
             ),
         )
-        self.api.node.try_remove_child("Endpoint")  # the stack gives the URL a findable name
+        self.api.node.try_remove_child("Endpoint")  # `Region` outputs the URL under a fixed name
         _add_problem_responses(self.api)
         add_routes(self.api, aliases)
 
@@ -120,7 +119,7 @@ def _template(code: str, hint: str) -> str:
 
 
 class AccountLoggingRole(Provider):
-    """Gives the region API Gateway's logging role, which all its APIs share, if it has none."""
+    """Sets API Gateway's region-wide logging role, unless the account already has one."""
 
     def __init__(self, scope: Construct, id: str, *, api: apigateway.RestApi) -> None:
         super().__init__(
@@ -152,7 +151,7 @@ class AccountLoggingRole(Provider):
         self._setting = self.add_resource(
             "Setting",
             "SunwardApiLoggingRole",
-            # The id puts this after the API: a region has no settings until it has had one.
+            # RestApiId orders this after the API: a region has no settings before its first API.
             {"RoleArn": role.role_arn, "RestApiId": api.rest_api_id},
         )
         self.precede(api)

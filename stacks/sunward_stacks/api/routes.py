@@ -32,7 +32,7 @@ def add_routes(api: apigateway.RestApi, aliases: Aliases) -> None:
 
 
 def _methods(aliases: Aliases) -> dict[tuple[str, str], Route]:
-    """API Gateway answers 403 to a method that it lacks. Given ANY, a function can say 405."""
+    """Uses ANY so that the function can answer 405, where API Gateway would answer 403."""
     return {
         (path, method): route
         for route in Route
@@ -43,7 +43,7 @@ def _methods(aliases: Aliases) -> dict[tuple[str, str], Route]:
 
 
 def _permit_before_serving(api: apigateway.RestApi, method: apigateway.Method) -> None:
-    """The CDK's permission refers to the stage, so a new target would answer 500 until it came."""
+    """Creates the permission before the stage. In the CDK's order, a new target gives 500s."""
     (permission,) = (c for c in method.node.children if isinstance(c, lambda_.CfnPermission))
     verb = "*" if method.http_method == "ANY" else method.http_method
     path = re.sub(r"\{.+?\}", "*", method.resource.path)
@@ -77,7 +77,7 @@ def invoke_access(scope: Construct, regions: list[str], paths: list[str]) -> iam
 
 
 def peer_access(scope: Construct, config: Config, route: Route) -> list[iam.PolicyStatement]:
-    """To call this route of the other regions' APIs, where regions call each other at all."""
+    """Access to this route in the other regions, if the config forwards requests."""
     others = [region for region in config.regions if region != Stack.of(scope).region]
     paths = route.policy_paths(head=False)
     return [invoke_access(scope, others, paths)] if config.forwards else []

@@ -1,5 +1,3 @@
-"""A region's DAX cluster, and what a function needs to use it."""
-
 import hashlib
 import math
 
@@ -47,7 +45,7 @@ class DaxCache(Construct):
             description="Sunward DAX",
             subnet_ids=[subnet.subnet_id for subnet in network.inner_subnets],
         )
-        # Rounded up, as 0 has a meaning of its own.
+        # Rounded up, because DAX gives a TTL of 0 a special meaning.
         items, queries = (math.ceil(ttl * 1000) for ttl in (config.item_ttl, config.query_ttl))
         # A group in use cannot be changed, so other TTLs must make another group.
         parameters_name = f"{name}-items-{items}-queries-{queries}"
@@ -62,7 +60,7 @@ class DaxCache(Construct):
             },
         )
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("dax.amazonaws.com"))
-        # Uncached tables too: a batch or transaction that also writes a cached one comes here.
+        # Uncached tables too: a batch or transaction that includes a cached one goes through DAX.
         for table in deployment.tables:
             role.add_to_policy(Replica(self, deployment.physical_name(table)).item_access())
         self._name = _cluster_name(name, config.chosen_node_type, parameters_name)
@@ -91,7 +89,6 @@ class DaxCache(Construct):
         function.invalidate_version_based_on(self._name)
 
     def connect(self, function: lambda_.Function) -> None:
-        """Give a function in the same VPC the address, network access and IAM permission."""
         self.connect_admin(function)
         function.connections.allow_to(self._security_group, ec2.Port.tcp(_TLS_PORT), "DAX")
         arn = Stack.of(self).format_arn(service="dax", resource="cache", resource_name=self._name)
@@ -114,6 +111,6 @@ class DaxCache(Construct):
 
 
 def _cluster_name(name: str, *immutable: str) -> str:
-    """CloudFormation can replace a cluster only under another name, so a change gives it one."""
+    """Hashes the immutable settings, because a replacement cluster needs a new name."""
     digest = hashlib.sha256(repr((name, *immutable)).encode()).hexdigest()[:6]
     return f"{name[: _LONGEST_NAME - len(digest) - 1].rstrip('-')}-{digest}"

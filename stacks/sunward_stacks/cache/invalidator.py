@@ -1,5 +1,3 @@
-"""The function that follows this region's streams, and what tells you that it has fallen behind."""
-
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
@@ -70,7 +68,7 @@ class InvalidatorFunction(Construct):
         if caches:
             harm += "Cached answers may be stale, at worst until their TTL. "
         if stamps:
-            harm += "Sharded indexes may lack items that were written around Sunward. "
+            harm += "Sharded indexes may lack items that were written without Sunward. "
         minute = Duration.minutes(1)
         age = self.function.metric("IteratorAge", statistic="Maximum", period=minute)
         description = (

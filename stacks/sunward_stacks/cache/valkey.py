@@ -1,5 +1,3 @@
-"""A region's Valkey nodes, and what a function needs to use them."""
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,15 +25,15 @@ _ACCESS = (
 
 
 class ValkeyCache(Construct):
-    """Primaries and their read replicas. Nothing can reach them until it is connected."""
+    """Primaries and their read replicas, reachable only by functions passed to `connect`."""
 
     def __init__(self, scope: Construct, deployment: Config, network: Network) -> None:
         super().__init__(scope, "Cache")
         name, config = deployment.name, deployment.cache
         self._config = config
         self._sharded = config.is_cluster
-        # One deploy cannot change a group's mode, nor that of its parameters. So each mode has
-        # ids of its own, and a change makes the new cache beside the old and then removes that.
+        # One deploy cannot change the cluster mode of a group or its parameters. So each mode
+        # has its own ids, and a change creates a new cache and then deletes the old one.
         mode = "Sharded" if self._sharded else ""
         self._group_id = f"{name}-shards" if self._sharded else f"{name}-cache"
         self._user_id = f"{name}-functions"
@@ -86,7 +84,6 @@ class ValkeyCache(Construct):
             self._nodes.cfn_options.update_policy = CfnUpdatePolicy(use_online_resharding=True)
 
     def connect(self, function: lambda_.Function) -> None:
-        """Give a function in the same VPC the address, network access and IAM permission."""
         for variable, host in self._hosts().items():
             function.add_environment(variable, f"valkeys://{self._user_id}@{host}:{_PORT}")
         function.add_environment(Variable.CACHE_IAM, self._group_id)
@@ -114,7 +111,7 @@ class ValkeyCache(Construct):
         }
 
     def _hosts(self) -> dict[str, str]:
-        """CloudFormation fails on the name of an endpoint that the group's mode lacks."""
+        """CloudFormation fails on a reference to an endpoint that the cluster mode lacks."""
         if self._sharded:
             return {Variable.CACHE_URL: self._nodes.attr_configuration_end_point_address}
         hosts = {Variable.CACHE_URL: self._nodes.attr_primary_end_point_address}

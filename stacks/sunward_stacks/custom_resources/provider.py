@@ -1,5 +1,3 @@
-"""A function that answers CloudFormation, and the resources that it backs."""
-
 from collections.abc import Mapping
 from pathlib import Path
 

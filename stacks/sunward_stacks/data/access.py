@@ -1,4 +1,4 @@
-"""A table as one region sees it, and the IAM statements that let a function use it."""
+"""IAM statements that let a function use this region's replicas."""
 
 import json
 import re
@@ -27,7 +27,7 @@ ITEM_ACTIONS = [
 
 # A policy holds only Latin-1, and IAM or CloudFormation would act on $, *, ? and braces.
 _PLAIN_NAME = re.compile(r"[\w .:#@/-]+", re.ASCII)
-# What one role's policies have room for, when every table of the largest config is sharded.
+# The most that fits in one role's policies if every table of the largest config is sharded.
 _MAX_NAMES_LENGTH = 300
 
 
@@ -37,18 +37,17 @@ def table_arn_prefix(scope: Construct) -> str:
 
 
 class Replica:
-    """Named in the scope's own region, so stacks share no exports and no grant can stray."""
+    """A table in the stack's own region. Its ARN is built from its name, to avoid exports."""
 
     def __init__(self, scope: Construct, name: str) -> None:
         self.name = name
         self.arn = table_arn_prefix(scope) + name
-        self.indexes_arn = f"{self.arn}/index/*"
 
     def item_access(self, *more: str) -> iam.PolicyStatement:
         """The CDK splits a long policy only between statements, so each table has its own."""
         return iam.PolicyStatement(
             actions=[f"dynamodb:{action}" for action in (*ITEM_ACTIONS, "DescribeTable", *more)],
-            resources=[self.arn, self.indexes_arn],
+            resources=[self.arn, f"{self.arn}/index/*"],
         )
 
 
@@ -98,7 +97,7 @@ def _keys_only(
 
 
 def _key_names(table: TableConfig) -> list[str] | None:
-    """AWS asks for every index's key in the list too. None if a policy cannot hold them."""
+    """The table's and indexes' keys, as AWS requires. None if a policy cannot hold them."""
     names = sorted({name for keyed in (table, *table.indexes.values()) for name, _ in keyed.key})
     fits = len(json.dumps(names)) <= _MAX_NAMES_LENGTH
     return names if fits and all(map(_PLAIN_NAME.fullmatch, names)) else None

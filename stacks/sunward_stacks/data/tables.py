@@ -36,7 +36,7 @@ class DataStack(Stack):
                 _global_table(self, config, name)
         _control_table(self, config)
         add_dashboard(self, config)
-        # There is one of this stack, so each warning is given once.
+        # A deployment has one data stack, so each warning appears once.
         warn_if_uncompiled(self)
         self._advise(config)
 
@@ -55,7 +55,7 @@ def _global_table(scope: Construct, config: Config, name: str) -> dynamodb.Table
     billing = dynamodb.Billing.provisioned if provisioned else dynamodb.Billing.on_demand
     return dynamodb.TableV2(
         scope,
-        # The prefix keeps names such as "Default", which the CDK treats specially, ordinary.
+        # The prefix avoids ids that the CDK treats specially, such as "Default".
         f"Table-{name}",
         table_name=config.physical_name(name),
         **_key([table.partition_key], table.sort_key),
@@ -67,7 +67,7 @@ def _global_table(scope: Construct, config: Config, name: str) -> dynamodb.Table
 
 
 def _control_table(scope: Construct, config: Config) -> dynamodb.TableV2:
-    """There in every write mode, so that changing the mode makes and removes no table."""
+    """Exists in every write mode, so that changing the mode never adds or deletes a table."""
     partition_key, sort_key = CONTROL_KEY
     return dynamodb.TableV2(
         scope,

@@ -1,7 +1,7 @@
-"""One name for writes and one for reads, in front of every region.
+"""One DNS name for writes and one for reads, in front of every region.
 
-Each region's stack makes what the names lead to, and outputs it. The front door's own stack then
-reads those outputs, and holds everything that the regions share.
+Each region's stack creates and outputs the names' targets. The front door stack reads those
+outputs, and holds what the regions share.
 """
 
 from sunward_stacks.front_door.balancers import Balancers, private_policy

@@ -1,4 +1,4 @@
-"""What an accelerator leads to in one region: a load balancer, an endpoint, a private API."""
+"""A region's accelerator target: load balancer, then VPC endpoint, then private API."""
 
 from functools import partial
 
@@ -28,7 +28,7 @@ _anyone_invoking = partial(
 
 
 def private_policy(vpc: ec2.IVpc) -> iam.PolicyDocument:
-    """It allows no signed route: that would admit every principal of the account."""
+    """Allows only open routes: allowing an IAM route would admit the whole account."""
     open_paths = Permission.OPEN.policy_paths()
     return iam.PolicyDocument(
         statements=[
@@ -71,7 +71,7 @@ class Balancers(Construct):
             action="lambda:InvokeFunction",
             function_name=health.function_arn,
             principal="elasticloadbalancing.amazonaws.com",
-            # Not the target group's ARN: it cannot be made until it has this permission.
+            # Not the target group's ARN: the group cannot be created before this permission.
             source_account=Stack.of(self).account,
         )
         for dns_name in config.dns_names:
@@ -106,8 +106,8 @@ class Balancers(Construct):
             vpc=self._vpc,
             vpc_subnets=self._subnets,
             security_group=self._group,
-            preserve_host_header=True,  # it is signed, and it chooses the API
-            # An accelerator never moves an open connection. This is the least that is allowed.
+            preserve_host_header=True,  # Host is signed, and it selects the API
+            # An accelerator never moves an open connection, so use the minimum.
             client_keep_alive=Duration.minutes(1),
         )
         listener = balancer.add_listener(
@@ -137,8 +137,8 @@ class Balancers(Construct):
         """To an accelerator, a balancer is healthy only while every target group is."""
         group = elb.CfnTargetGroup(
             scope,
-            # Another target needs another id. CloudFormation's update of a group waits for its
-            # target to be healthy, and a passive region's is not.
+            # A new target needs a new id: updating a group waits for a healthy target, which a
+            # passive region lacks. Keep the "Verdict" ids: renaming them replaces resources.
             f"Verdict-{self._health.alias_name}",
             target_type="lambda",
             targets=[elb.CfnTargetGroup.TargetDescriptionProperty(id=self._health.function_arn)],
@@ -150,7 +150,8 @@ class Balancers(Construct):
             unhealthy_threshold_count=2,
         )
         group.node.add_dependency(self._permission)
-        # A group is checked only if a rule uses it. Callers must not: it has no rate limit.
+        # A group is health-checked only if a rule uses it. This rule matches no caller,
+        # because the group has no rate limit.
         rule = elb.CfnListenerRule
         nobody = rule.SourceIpConfigProperty(values=[_NOBODY])
         rule(

@@ -41,7 +41,7 @@ def route53_records(scope: Construct, config: Config, domain: DomainConfig) -> I
 
 def _health_check(scope: Construct, config: Config, dns_name: DnsName, region: str) -> str:
     if dns_name == OWNER_NAME and config.routing.route53.recovery_controller:
-        # A check's type cannot change, so this kind has an id of its own.
+        # A check's type cannot change, so each type has its own id.
         id = f"Control-{region}"
         check = _Check(
             type="RECOVERY_CONTROL", routing_control_arn=routing_control_arn(config, region)
@@ -92,7 +92,7 @@ class _Name:
         return [self._to(each, name, each, region=each) for each in self._config.regions]
 
     def _by_location(self) -> list[DnsRecord]:
-        """The default also serves places whose region is down, so it is no single region."""
+        """The default record routes by latency, as it also serves places whose region is down."""
         nearest = f"nearest.{self._name}"
         default = {"set_identifier": "default", "geo_location": _Location(country_code="*")}
         return [

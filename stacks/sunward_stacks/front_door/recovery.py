@@ -39,7 +39,7 @@ class RecoveryStack(Stack):
             publish(self, _output(region), controls[-1], f"The routing control of {region}")
         arc.CfnSafetyRule(
             self,
-            # A rule's controls cannot change, so other regions make another rule.
+            # A rule's controls cannot change, so a new set of regions needs a new id.
             f"AtMostOne-{'-'.join(sorted(config.regions))}",
             name=f"at-most-one-of-{len(controls)}",
             control_panel_arn=panel.attr_control_panel_arn,

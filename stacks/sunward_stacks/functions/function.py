@@ -101,15 +101,14 @@ def _let_lambda_join_vpc(role: iam.Role) -> None:
 
 
 def hash_versions_exactly(scope: Construct) -> None:
-    """Whatever the app's own feature flags are. Call it before the scope has children."""
+    """Overrides the app's feature flags. Call it before the scope has children."""
     # Without this, a new layer would publish no version.
     scope.node.set_context("@aws-cdk/aws-lambda:recognizeLayerVersion", True)
-    # Without this, a new tag would ask for a version, and Lambda refuses one that is no different.
+    # Without this, a new tag would publish an identical version, which Lambda refuses.
     scope.node.set_context("@aws-cdk/aws-lambda:recognizeVersionProps", True)
 
 
 def live(function: lambda_.Function) -> lambda_.Alias:
-    """The alias of the function's current version."""
     found = function.node.try_find_child(ALIAS)
     if found:
         return cast(lambda_.Alias, found)
@@ -117,7 +116,7 @@ def live(function: lambda_.Function) -> lambda_.Alias:
 
 
 def republish_when_changed(function: lambda_.Function, value: str) -> None:
-    """For a value that only CloudFormation knows, which the CDK's hash of the function misses."""
+    """Publishes a version when a deploy-time value changes, which the CDK's hash misses."""
     version = cast(lambda_.CfnVersion, function.current_version.node.default_child)
     version.description = value  # a version with another description is replaced
 
@@ -134,16 +133,16 @@ class Runtime(Construct):
             self,
             "Layer",
             layer_version_name=f"{config.name}-sunward",
-            # Pinning the account later asks for new versions of the functions, which Lambda
-            # refuses unless they differ. With the account named here, they get a new layer.
+            # Pinning the account later publishes new function versions, which Lambda refuses
+            # if nothing changed. Naming the account here gives them a new layer.
             description=f"Sunward and the settings of {config.name}, for {environment}",
             code=layer_code(settings_json(config), config.cache.engine),
             compatible_runtimes=[RUNTIME],
             compatible_architectures=[ARCHITECTURE],
         )
 
-    def equip(self, function: lambda_.Function) -> None:
-        """Give someone else's function what `function` gives Sunward's own."""
+    def attach(self, function: lambda_.Function) -> None:
+        """Add Sunward's layer and environment to a user's function."""
         if not function.runtime.runtime_equals(RUNTIME) or (
             function.architecture.name != ARCHITECTURE.name
         ):
@@ -165,7 +164,6 @@ class Runtime(Construct):
         policy: Iterable[iam.PolicyStatement] = (),
         placement: Placement | None = None,
     ) -> lambda_.Function:
-        """Its role may write its log, and do what `policy` allows."""
         function = python_function(
             scope,
             id,

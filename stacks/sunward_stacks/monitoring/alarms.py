@@ -30,7 +30,7 @@ class TableAlarms(NestedStack):
             self._add_unstamped(config, name)
 
     def _add_throttling(self, access: str, capacity: Capacity, index: str | None) -> None:
-        """Each watched metric is billed, so this watches the total, and names those by cause."""
+        """Alarms are billed by metric, so this watches the total and lists each cause's metric."""
         kind = access.capitalize()
         subject = f"Index {index} of table {self._table}" if index else f"Table {self._table}"
         remedies = [
@@ -73,7 +73,7 @@ def _possible_limits(access: str, capacity: Capacity) -> list[Limit]:
 
 
 def alarm_topic(scope: Construct) -> sns.Topic:
-    """For every alarm that the scope has so far."""
+    """A topic that is notified by every alarm already in the scope."""
     # Unencrypted: CloudWatch cannot use the key that AWS manages, and alarms hold no data.
     topic = sns.Topic(scope, "AlarmTopic", enforce_ssl=True)
     topic.add_to_resource_policy(
@@ -92,7 +92,6 @@ def alarm_topic(scope: Construct) -> sns.Topic:
 
 
 def own_metric(config: Config, name: str, **dimensions: str) -> cloudwatch.Metric:
-    """The sum of one that the functions publish."""
     every = {"service": config.name, **dimensions}
     return cloudwatch.Metric(
         namespace=NAMESPACE, metric_name=name, dimensions_map=every, statistic="Sum"
@@ -108,7 +107,7 @@ def alarm(
     periods: int = 1,
     breaches: int | None = None,
 ) -> None:
-    """It fires when `breaches` of the last `periods`, or else all of them, reach the threshold."""
+    """Fires when `breaches` (by default, all) of the last `periods` reach the threshold."""
     metric.create_alarm(
         scope,
         id,

@@ -44,7 +44,7 @@ def add_dashboard(scope: Construct, config: Config) -> None:
 
 def _graphs(config: Config, region: str) -> dict[str, list[Line]]:
     def search(metric: str, dimensions: str = "", statistic: str = "Sum") -> str:
-        """Indexes and reasons are many, and most never have a metric."""
+        """Uses SEARCH, because most combinations of index and reason never have a metric."""
         schema = ",".join([NAMESPACE, "service", *dimensions.split()])
         terms = f'service="{config.name}" MetricName="{metric}"'
         return f"SEARCH('{{{schema}}} {terms}', '{statistic}', 60)"

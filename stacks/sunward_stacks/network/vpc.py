@@ -1,4 +1,4 @@
-"""A region's VPC: the user's own, or one with no more ways in and out than the config needs."""
+"""A region's VPC: the user's own, or a new one with only the gateways that it needs."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -15,8 +15,6 @@ _KINDS = ec2.SubnetType
 
 
 class Placement(NamedTuple):
-    """Where in a VPC a function runs."""
-
     vpc: ec2.IVpc
     subnets: ec2.SubnetSelection
     security_group: ec2.ISecurityGroup
@@ -93,7 +91,7 @@ def _one_in_each_zone(vpc: ec2.IVpc, selection: ec2.SubnetSelection) -> list[ec2
 
 
 def _subnet_groups(config: Config, has_nat: bool) -> list[ec2.SubnetConfiguration]:
-    """Address ranges are dealt in this order, so add any new group at the end."""
+    """Address ranges are assigned in this order, so add any new group at the end."""
     functions = _KINDS.PRIVATE_WITH_EGRESS if has_nat else _KINDS.PRIVATE_ISOLATED
     return [
         ec2.SubnetConfiguration(name="Cache", subnet_type=_KINDS.PRIVATE_ISOLATED, cidr_mask=22),
@@ -103,7 +101,7 @@ def _subnet_groups(config: Config, has_nat: bool) -> list[ec2.SubnetConfiguratio
             subnet_type=_KINDS.PUBLIC,
             cidr_mask=22,
             map_public_ip_on_launch=False,
-            # These bring the internet gateway, which an accelerator needs though nothing uses it.
+            # Public subnets add the internet gateway, which an accelerator requires.
             reserved=not has_nat and config.routing.front_door != "global-accelerator",
         ),
     ]

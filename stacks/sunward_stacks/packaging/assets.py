@@ -1,5 +1,3 @@
-"""The layer and the handlers as CDK assets."""
-
 import hashlib
 import importlib.util
 import shutil
@@ -44,7 +42,7 @@ def warn_if_uncompiled(scope: Construct) -> None:
 
 
 def _package_files(package: str, *, omit: str | None = None) -> dict[Path, bytes]:
-    """From wherever the package is installed, which need not be a checkout."""
+    """Reads the installed package, which need not be a checkout."""
     spec = importlib.util.find_spec(package)
     assert spec is not None
     assert spec.origin is not None

@@ -20,7 +20,7 @@ _CACHE = Path(".build", "layer")
 class Packages(NamedTuple):
     pins: Path
     pure_python: bool = False
-    """They suit any machine, so pip may build them here from source."""
+    """If true, the packages are portable, so pip may build them here from source."""
 
 
 BASE = Packages(Path(__file__).with_name("requirements.txt"))
@@ -44,7 +44,7 @@ def installed(target: BuildTarget, packages: Packages) -> Path:
     if folder.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
-    # Built aside and then renamed, so that an interrupted build is never taken for a whole one.
+    # Renamed into place, so that an interrupted build never looks complete.
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         built = Path(scratch, "packages")
         _pip_install(target, packages, built)

@@ -35,7 +35,7 @@ def check(live: bool, config_path: Path) -> None:
         console.print(_entry(each, "warning" if each.fix else "ok"), "")
     for each in conflicts:
         console.print(_entry(each, "error"), "")
-    console.print(_verdict(found))
+    console.print(_summary(found))
     if conflicts:
         console.print(f"{_counted(len(conflicts), 'conflict', 'conflicts')} with what is deployed.")
         raise SystemExit(1)
@@ -45,7 +45,7 @@ def check(live: bool, config_path: Path) -> None:
 
 def _conflicts(config: Config) -> list[Advice]:
     found = [*table_conflicts(config, Account()), *layout_conflicts(config, Deployed(config))]
-    return list(dict.fromkeys(found))  # most regions say the same
+    return list(dict.fromkeys(found))  # regions often report the same conflict
 
 
 def _bill(lines: Sequence[CostLine]) -> RenderableType:
@@ -82,7 +82,7 @@ def _entry(advice: Advice, grade: str) -> RenderableType:
     return entry
 
 
-def _verdict(found: Sequence[Advice]) -> Text:
+def _summary(found: Sequence[Advice]) -> Text:
     if warnings := sum(bool(each.fix) for each in found):
         return Text(f"{_counted(warnings, 'warning', 'warnings')}.", "bold yellow")
     return Text("No warnings.", "bold green")

@@ -1,5 +1,3 @@
-"""What a deployment costs while nobody calls it."""
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

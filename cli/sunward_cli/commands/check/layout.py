@@ -1,4 +1,4 @@
-"""Where the config puts items, against where the running regions do."""
+"""Compares the config's owners, homes and shards with those of the running regions."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -57,7 +57,7 @@ def _shards(config: Config, deployed: dict[str, Any]) -> Iterator[Advice]:
 def _moved_prefixes(
     config: Config, homes: dict[str, str], states: dict[str, ScopeState]
 ) -> Iterator[Advice]:
-    """Keys may change homes safely only while one region owns both."""
+    """A prefix can move between homes safely only while one region owns both."""
     before, after = Scopes(homes, {}), Scopes(config.scopes_by_prefix, {})
     owners = config.first_owners | {scope: state.owner for scope, state in states.items()}
     for prefix in sorted({*before.homes, *after.homes}):

@@ -1,4 +1,4 @@
-"""The config's tables and stacks, against DynamoDB and CloudFormation."""
+"""Compares the config's tables and stacks with those in the AWS account."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -27,11 +27,9 @@ class Account:
         self._clients: dict[tuple[str, str], Any] = {}
 
     def table(self, region: str, name: str) -> Any:
-        """Its description, or None."""
         return self._read("dynamodb", region, "describe_table", TableName=name).get("Table")
 
     def resources(self, region: str, stack: str) -> Any:
-        """Those of its template. Empty if there is no such stack."""
         answer = self._read("cloudformation", region, "get_template", StackName=stack)
         return answer["TemplateBody"]["Resources"] if answer else {}
 
@@ -160,7 +158,6 @@ def _key(keyed: Definition, table: Definition) -> str:
 
 
 def _indexes(table: Definition) -> dict[str, str]:
-    """Each one's key and projection, in words."""
     return {
         index["IndexName"]: f"{_key(index, table)} with {_projection(index['Projection'])}"
         for kind in ("GlobalSecondaryIndexes", "LocalSecondaryIndexes")

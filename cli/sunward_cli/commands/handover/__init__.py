@@ -1,1 +1,1 @@
-"""`sunward handover`. The regions decide everything: this only asks and watches."""
+"""`sunward handover`. The regions make every decision: the command asks and polls."""

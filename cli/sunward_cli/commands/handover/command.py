@@ -1,4 +1,4 @@
-"""The command, and a forced handover, which asks nothing of any region but the new owner."""
+"""The command, and the forced handover, which calls only the new owner."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +11,7 @@ from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import Views, find_target, known_region
 
 _ANSWER_SECONDS = 20
-"""Before it begins, an owner asks CloudWatch and probes its successor."""
+"""Allows for the owner to query CloudWatch and probe its successor first."""
 
 _RISKS = """\
 Forcing does not wait for the old owner, or for replication:

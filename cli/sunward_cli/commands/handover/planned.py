@@ -1,4 +1,4 @@
-"""Choosing scopes, and beginning, following and cancelling a planned handover of them."""
+"""Selects scopes, then begins, follows or cancels their planned handover."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -16,11 +16,11 @@ from sunward_cli.targets import RegionView, RequestFailed, Views, newest_states
 
 POLL_SECONDS = 0.5
 
-NEWS_SECONDS = 60
-"""How long to wait for a region to hear that it is the owner."""
+_LAG_SECONDS = 60
+"""How long to wait for a change of owner to replicate."""
 
-_SILENT_SECONDS = 3
-"""An owner that fails to answer for this long is given up on."""
+_RETRY_SECONDS = 3
+"""How long to retry an owner that does not answer."""
 
 _GOES_ON = "If this command stops, the owner's tick finishes it. To undo it, add --cancel."
 _OVERRULED = "The handover was cancelled or overruled. See `sunward status`."
@@ -71,10 +71,10 @@ class Planned:
         self._seen: dict[str, RegionView] = {}
         self._failures: dict[str, str] = {}
         self._not_moved: dict[str, str] = {}
-        """Why, by scope. The others are seen through, or their writes would wait for a tick."""
+        """The reason, by scope. The rest are still finished, or their writes would await a tick."""
 
     def run(self) -> None:
-        states = self._survey()
+        states = self._read_states()
         if not (scopes := self._selection.among(states)):
             self._say(f"{self._selection.source} owns nothing. Nothing changed.")
             return
@@ -85,7 +85,7 @@ class Planned:
         except KeyboardInterrupt:
             raise click.ClickException(f"A handover that has begun goes on. {_GOES_ON}") from None
         if settled:
-            self._await_news(settled)
+            self._await_owner(settled)
             self._say(f"{self._to} owns {listed(settled)}.")
         if self._not_moved:
             causes = "\n".join(dict.fromkeys(self._not_moved.values()))
@@ -94,7 +94,7 @@ class Planned:
             move_routing_controls(self._views, self._to, self._say)
 
     def cancel(self) -> None:
-        states = self._survey()
+        states = self._read_states()
         scopes = self._selection.among(states, or_all=True)
         moving = {s: state for s in scopes if (state := states[s]) and state.successor == self._to}
         if not moving:
@@ -110,8 +110,8 @@ class Planned:
                 raise click.ClickException(message) from None
             self._say(f"Cancelled. {owner} keeps {listed(owned)}, and takes writes again.")
 
-    def _survey(self) -> dict[str, ScopeState | None]:
-        self._seen, self._failures = self._views.survey()
+    def _read_states(self) -> dict[str, ScopeState | None]:
+        self._seen, self._failures = self._views.of_all()
         if not self._seen:
             raise click.ClickException("\n".join(self._failures.values()))
         return newest_states(self._seen.values())
@@ -124,8 +124,8 @@ class Planned:
     def _begin(
         self, scopes: list[str], states: dict[str, ScopeState | None]
     ) -> dict[str, ScopeState]:
-        """After a 421, the refusing region's view names the owner, or it has yet to hear."""
-        deadline = self._clock.monotonic() + NEWS_SECONDS
+        """Retries a 421: the owner has changed, or the change has not yet replicated to it."""
+        deadline = self._clock.monotonic() + _LAG_SECONDS
         while True:
             self._not_moved.clear()
             try:
@@ -134,7 +134,7 @@ class Planned:
                 if error.code != Code.WRONG_OWNER or self._clock.monotonic() > deadline:
                     raise
             self._clock.sleep(POLL_SECONDS)
-            states = self._survey()
+            states = self._read_states()
 
     def _movable(self, scope: str, state: ScopeState | None) -> ScopeState:
         if not state:
@@ -223,7 +223,7 @@ class Planned:
         return states
 
     def _advance(self, owner: str) -> RegionView:
-        deadline = self._clock.monotonic() + _SILENT_SECONDS
+        deadline = self._clock.monotonic() + _RETRY_SECONDS
         while True:
             try:
                 return self._views.change(owner, Route.ADVANCE)
@@ -238,9 +238,9 @@ class Planned:
     def _on_course(self, state: ScopeState) -> bool:
         return self._to in (state.owner, state.successor)
 
-    def _await_news(self, settled: dict[str, ScopeState]) -> None:
-        """The new owner starts only when its own copy of the control table says so."""
-        deadline, cause = self._clock.monotonic() + NEWS_SECONDS, ""
+    def _await_owner(self, settled: dict[str, ScopeState]) -> None:
+        """The new owner takes writes only once its replica of the control table says so."""
+        deadline, cause = self._clock.monotonic() + _LAG_SECONDS, ""
         while self._clock.monotonic() < deadline:
             try:
                 seen = self._views.of(self._to).states
@@ -256,7 +256,7 @@ class Planned:
                 cause = "Replication has not delivered the news."
             self._clock.sleep(POLL_SECONDS)
         raise click.ClickException(
-            f"The old owner has let go, but after {NEWS_SECONDS} s {self._to} has not taken over. "
+            f"The old owner has let go, but after {_LAG_SECONDS} s {self._to} has not taken over. "
             f"{cause}\nNo region takes these writes until it does. Wait and watch "
             "`sunward status`, or use --force, which may lose the writes that are held up too."
         )

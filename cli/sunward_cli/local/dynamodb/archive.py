@@ -39,7 +39,7 @@ class Archive:
             raise self._unusable(error) from None
 
     def save(self, versions: Iterable[Version]) -> None:
-        """All or none, so a transaction is never saved in part. The last writer wins here too."""
+        """Saves atomically, so a transaction is never saved in part. The last writer wins."""
         with self._lock:
             for version in versions:
                 if version.order >= self._orders.get(version.address, -1):
@@ -101,10 +101,10 @@ def restore(
     restored, other_keys, left_out = 0, Counter[str](), Counter[str]()
     try:
         for batch in archive.batches(name):
-            fitting = [each for each in batch if _key_types(each) == dict(table.key)]
+            matching = [each for each in batch if _key_types(each) == dict(table.key)]
             other_keys.update(_key(each) for each in batch if _key_types(each) != dict(table.key))
-            restored += len(fitting)
-            by_region = [database.restore(name, fitting) for database in databases]
+            restored += len(matching)
+            by_region = [database.restore(name, matching) for database in databases]
             left_out.update(by_region[0])
         if other_keys and not restored:
             raise ValueError(f"They have the key {other_keys.most_common(1)[0][0]}.")

@@ -1,4 +1,4 @@
-"""A region's DynamoDB: the emulator's tables, with every change noticed as it happens."""
+"""A region's DynamoDB endpoint: adds capacity limits, streams and replication."""
 
 import itertools
 import threading
@@ -39,7 +39,7 @@ from sunward_cli.local.http.messages import HttpRequest, HttpResponse
 from sunward_cli.tables import control_table_definition, table_definitions
 
 _write_order = itertools.count()
-"""Shared by all regions, it stands in for the timestamps that decide the last writer."""
+"""Orders all regions' writes, in place of last-writer-wins timestamps."""
 
 _STORES_SETTINGS = ("CreateTable", "UpdateTable", "UpdateTimeToLive")
 
@@ -62,7 +62,7 @@ class Version(NamedTuple):
 
 
 class Database:
-    """Writes take turns, so that each is streamed, replicated and saved before the next."""
+    """Runs one write at a time: each is streamed, replicated and saved before the next."""
 
     def __init__(
         self,
@@ -104,7 +104,6 @@ class Database:
                 )
 
     def restore(self, table: str, versions: list[Version]) -> list[str]:
-        """See `Emulator.restore`."""
         items = [version.item for version in versions if version.item]
         self._latest |= {version.address: version.order for version in versions}
         return self._emulator.restore(self._region, table, items)
@@ -125,7 +124,7 @@ class Database:
         """Delete the items whose time to live has passed, here and in the other regions."""
         with self._lock:
             versions = self._stream(self._emulator.expire(self._region))
-            # Each undoes only the version that expired, and not a later one that is on its way.
+            # Keep the expired version's order, so that a later write in flight still wins.
             self._on_local_write(
                 [each._replace(order=self._latest.get(each.address, -1)) for each in versions]
             )
@@ -141,7 +140,7 @@ class Database:
             if version.table not in self._configured:
                 return
             for record in records:
-                # It uses capacity, but it is never refused, so its debt would have no bound.
+                # A replicated write is never throttled, so its debt would be unbounded.
                 costs = self._tables[version.table]
                 self.buckets.pay(replication_charges(costs, record["dynamodb"]), debt=False)
 
@@ -178,7 +177,7 @@ class Database:
         return answer
 
     def _stream(self, records: list[Record]) -> list[Version]:
-        """Hands them to the invalidator, and gives the versions of the tables that replicate."""
+        """Queues records for the invalidator, and returns the versions to replicate."""
         versions = []
         for record in records:
             table, images = _table_of(record), record["dynamodb"]
@@ -206,7 +205,7 @@ def _table_of(record: Record) -> str:
 
 
 def _refuse_management(operation: str, params: Any, replicated: Set[str]) -> bytes | None:
-    """The body of a 400 for a request that the run could not go on after, or else None."""
+    """The body of a 400 if the request would break the local run."""
     if not isinstance(params, dict):
         return None
     names = str(params.get("TableName")).split("/")  # it may be an ARN
@@ -219,7 +218,7 @@ def _refuse_management(operation: str, params: Any, replicated: Set[str]) -> byt
 
 
 def _wrong_type(operation: str, params: dict[str, Any]) -> str | None:
-    """The emulator would store it, and then fail at each write to the table."""
+    """The emulator would store a mistyped setting, then fail every write to the table."""
     shape = _model().operation_model(operation).input_shape
     assert shape
     mistakes = ParamValidator().validate(params, shape).generate_report().splitlines()

@@ -55,7 +55,7 @@ class Emulator:
         return EmulatorReply(*self._ask("request", region, operation, body))
 
     def call(self, region: str, operation: str, **params: Any) -> Any:
-        """For the run's own requests. They are never meant to fail."""
+        """For the local run's own requests, which should never fail."""
         status, body, _ = self.send(region, operation, orjson.dumps(params))
         if status != 200:
             raise RuntimeError(f"The emulator refused {operation}: {body.decode()}")
@@ -64,20 +64,18 @@ class Emulator:
     def copy(
         self, region: str, table: str, key: dict[str, Any], item: dict[str, Any] | None
     ) -> list[Record]:
-        """Store or delete an item as another region did. It is never refused."""
+        """Apply a replicated put or delete, without validation."""
         records: list[Record] = self._ask("copy", region, table, key, item)
         return records
 
     def expire(self, region: str) -> list[Record]:
-        """Delete the items whose time to live has passed."""
         records: list[Record] = self._ask("expire", region)
         return records
 
     def restore(self, region: str, table: str, items: list[dict[str, Any]]) -> list[str]:
-        """Store items with no stream records, and name each attribute that lost a value.
+        """Store items without stream records. Returns the attributes that lost a value.
 
-        An item with a key that is not valid is left out whole. Raises ValueError for one that
-        does not fit an index.
+        Skips an item whose key is invalid. Raises ValueError if an index key is invalid.
         """
         refusal, left_out = self._ask("restore", region, table, items)
         if refusal:

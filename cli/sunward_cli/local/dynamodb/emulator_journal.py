@@ -1,7 +1,6 @@
-"""Every change to ministack's items, noticed where it stores them.
+"""Hooks ministack's storage, to record and validate every change to an item.
 
-Its own streams miss PartiQL's writes, and some of its operations store items that DynamoDB
-would refuse.
+ministack's streams miss PartiQL writes, and it stores some items that DynamoDB would refuse.
 """
 
 from typing import Any
@@ -46,7 +45,7 @@ class Journal:
         return old
 
     def load(self, table: _Table, item: _Item) -> None:
-        """As from a backup, which no stream shows."""
+        """Store an item without a stream record."""
         _store(table, address_of(table, item), item)
 
     def commit(self) -> list[Record]:
@@ -69,7 +68,7 @@ class Journal:
 
     def _set(self, table: _Table, partition: str, sort: str, item: _Item) -> _Item | None:
         keys = table["pk_name"], table["sk_name"]
-        error = dynamodb._validate_item(item, *keys)  # which also respells the results of sums
+        error = dynamodb._validate_item(item, *keys)  # also normalises computed numbers
         if error := error or dynamodb._validate_index_key_values(table, item):
             raise WriteRefused(orjson.loads(error[2])["message"])
         if reason := dynamodb._key_type_mismatch_reason(table, item):

@@ -98,7 +98,7 @@ class Commands:
 async def main() -> None:
     results = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    decimal.getcontext().prec = 300  # any sum is exact, where the default keeps 28 of 38 digits
+    decimal.getcontext().prec = 300  # exact sums: DynamoDB has 38 digits, the default 28
     commands = Commands()
     while True:
         command, region, *arguments = pickle.load(sys.stdin.buffer)

@@ -1,4 +1,4 @@
-"""One spelling for each value. ministack compares text, so to it `1.50` is not `1.5`."""
+"""Normalises values, because ministack compares them as text: `1.50` is not `1.5`."""
 
 from binascii import a2b_base64, b2a_base64
 from contextlib import suppress
@@ -8,7 +8,7 @@ from ministack.services import dynamodb
 
 
 def _number(text: str) -> str:
-    """What is not a number stays, for ministack to refuse in DynamoDB's words."""
+    """Leaves an invalid number for ministack to refuse with DynamoDB's message."""
     return dynamodb._ddb_canonicalize_number(text) or text
 
 
@@ -37,7 +37,7 @@ def respell(node: Any, *, merge_duplicates: bool = False) -> None:
 
 
 def repaired(saved: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """All that DynamoDB can hold of an item, and the attributes that lost a value.
+    """The item without its invalid values, and the attributes that lost one.
 
     Release 0.1.0 saved whatever ministack stored.
     """

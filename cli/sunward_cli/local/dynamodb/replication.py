@@ -1,5 +1,3 @@
-"""Carrying writes between regions, late."""
-
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import permutations
@@ -13,7 +11,7 @@ class Replication:
         self._clock = clock
         self.lag = lag
         self.lags: dict[str, float] = {}
-        """By receiving region, in place of `lag`."""
+        """Overrides `lag`, by receiving region."""
         self.on_write: Callable[[list[Version]], None] = lambda versions: None
         self._held_since: dict[tuple[str, str], float] = {}
         self._links: dict[tuple[str, str], deque[tuple[float, Version]]] = {

@@ -1,5 +1,3 @@
-"""HTTP requests and responses, apart from the server that carries them."""
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +6,7 @@ import orjson
 
 from sunward.protocol import Code, Route
 
-# Names that no site can point at this machine. Any port will do, since a tunnel may change it.
+# Hosts that DNS rebinding cannot use. Any port is allowed, since a tunnel may change it.
 _LOCAL = re.compile(r"(?:127\.0\.0\.1|\[::1\]|localhost|host\.docker\.internal)(:[0-9]+)?")
 
 
@@ -17,7 +15,7 @@ class HttpRequest(NamedTuple):
     target: str
     """The path and query as sent, with one character for each byte."""
     headers: Mapping[str, str]
-    """Its `items()` has a name once for each time that it was sent."""
+    """`items()` yields a repeated header once for each value."""
     body: bytes
 
     @property
@@ -25,7 +23,7 @@ class HttpRequest(NamedTuple):
         return self.target.partition("?")[0]
 
     def header(self, name: str) -> str:
-        """Empty if it was not sent, and a list with commas if it was repeated."""
+        """Empty if absent. Repeated values are joined with commas."""
         return ", ".join(text for key, text in self.headers.items() if key.lower() == name.lower())
 
 
@@ -45,7 +43,7 @@ def problem(status: int, code: str, detail: str, hint: str, **headers: str) -> H
 
 
 def refuse_method(request: HttpRequest, *methods: str) -> HttpResponse | None:
-    """The answer to OPTIONS or to a method that the path lacks. None for one of `methods`."""
+    """None if the method is in `methods`. Otherwise a 405, or a 204 for OPTIONS."""
     if request.method in methods:
         return None
     allowed = ", ".join([*methods, "OPTIONS"])
@@ -56,9 +54,9 @@ def refuse_method(request: HttpRequest, *methods: str) -> HttpResponse | None:
 
 
 def refuse_foreign(request: HttpRequest) -> HttpResponse | None:
-    """None for a request from a program, from the address bar, or from this port's own page."""
+    """A 403 if a web page of another origin sent the request."""
     host = _LOCAL.fullmatch(request.header("Host").lower() or "localhost")  # HTTP/1.0 needs none
-    if not host:  # a page whose own name now resolves to loopback sends no foreign Origin
+    if not host:  # after DNS rebinding, a page sends no foreign Origin
         detail = "The Host header does not name this machine."
         return problem(403, Code.FORBIDDEN, detail, "Use 127.0.0.1 or localhost.")
     if origin := request.header("Origin").lower():

@@ -36,15 +36,12 @@ _BODY_TOO_LARGE = problem(
 
 # aiohttp's C parser refuses a URL that is not ASCII, and curl sends a query as it was typed.
 web_protocol.HttpRequestParser = http_parser.HttpRequestParserPy  # type: ignore[attr-defined]
-# Wrappers add a second Content-Type or User-Agent. Only these make a request ambiguous.
+# Some clients repeat Content-Type or User-Agent. Only these repeats are ambiguous.
 http_parser.SINGLETON_HEADERS = frozenset({"content-length", "host", "transfer-encoding"})  # type: ignore[misc]
 
 
 class HttpServer:
-    """Takes its port when it is made, and answers once it is given an app.
-
-    No request from another site's page reaches the app.
-    """
+    """Binds its port at once, and answers after `serve`. Refuses cross-origin requests."""
 
     def __init__(self, port: int = 0) -> None:
         try:
@@ -83,7 +80,7 @@ class HttpServer:
         listener = await loop.create_server(connection, sock=self._socket, backlog=1024)
         await asyncio.wrap_future(self._closing)
         loop.remove_reader(self._socket)
-        await asyncio.sleep(0.005)  # a connection that was just accepted takes a few turns to open
+        await asyncio.sleep(0.005)  # lets connections that were just accepted finish opening
         listener.close()
         for each in server.connections:
             if each.transport:
@@ -120,7 +117,7 @@ class _Connection(web.RequestHandler):
         exc: BaseException | None = None,
         message: str | None = None,
     ) -> web.StreamResponse:
-        """In place of aiohttp's plain text."""
+        """Replaces aiohttp's plain-text errors."""
         if isinstance(exc, ConnectionError):
             raise exc
         if isinstance(exc, LineTooLong) and _REQUEST_LINE.match(exc.args[0]):
@@ -180,7 +177,7 @@ def _response(answer: HttpResponse) -> web.Response:
 
 
 def _last_response(answer: HttpResponse) -> web.Response:
-    """The body may or may not follow, so the connection cannot take another request."""
+    """Closes the connection, because an unread request body may follow."""
     response = _response(answer)
     response.force_close()
     return response

@@ -1,5 +1,5 @@
 """DynamoDB's capacity limits, which the emulator does not have.
 
-A request gets in if every bucket that it would draw on holds a unit. It pays afterwards, when its
-size is known, and may leave a bucket in debt.
+A request is admitted if each bucket that it uses holds a unit. It is charged afterwards, when its
+size is known, so a bucket may go negative.
 """

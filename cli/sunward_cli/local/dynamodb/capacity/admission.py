@@ -1,4 +1,4 @@
-"""Which requests, and which parts of a batch, there is capacity for, and DynamoDB's refusals."""
+"""Admits or throttles each request, or each part of a batch, with DynamoDB's errors."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -55,7 +55,7 @@ class Admission:
     _preview: Preview
 
     def admit(self, operation: str, params: Params) -> Admitted:
-        """Raises `Throttled`. A malformed request gets in, for the emulator to refuse."""
+        """Raises `Throttled`. A malformed request is admitted, for the emulator to refuse."""
         empty: list[list[Bucket]] = []
         with suppress(*MALFORMED):
             empty = self._empty_buckets(operation, params)
@@ -70,7 +70,7 @@ class Admission:
         raise Throttled(_throttled(self._region, causes, provisioned=provisioned))
 
     def _empty_buckets(self, operation: str, params: Params) -> list[list[Bucket]]:
-        """For each part of the request, those that stop it. A batch can empty one by itself."""
+        """The empty buckets of each part. A batch's earlier parts count against later ones."""
         access: Access = "write" if operation in WRITES else "read"
         is_batch = operation in _LARGEST_BATCH
         names = (self._tables[name].name for name in tables_in(params))

@@ -1,5 +1,3 @@
-"""One region's token buckets."""
-
 import math
 import threading
 from collections import defaultdict
@@ -17,8 +15,6 @@ ACCOUNT_QUOTA = 40_000
 
 
 class Resource(NamedTuple):
-    """A table or an index, for reading or for writing."""
-
     table: str
     """Its physical name."""
     index_name: str | None
@@ -28,7 +24,7 @@ class Resource(NamedTuple):
 class Charge(NamedTuple):
     resource: Resource
     partition: bytes | None
-    """None for a scan, which no one partition bears."""
+    """None for a scan, which is charged to no partition."""
     units: float
 
 
@@ -39,7 +35,7 @@ class Bucket(NamedTuple):
 
 
 class Buckets:
-    """Each holds one second of its rate. Full ones are forgotten, which bounds the memory."""
+    """A region's token buckets, each one second deep. Full ones are dropped to save memory."""
 
     def __init__(self, config: Config, clock: Clock) -> None:
         self._clock = clock
@@ -47,7 +43,7 @@ class Buckets:
         self._rates = {resource: dict(rates) for resource, rates in self._usual.items()}
         self._lock = threading.Lock()
         self._levels: dict[Bucket, tuple[float, float]] = {}
-        """The units that each held, and when."""
+        """Each bucket's units, and when they were counted."""
         self._empty_until: defaultdict[tuple[str, Access], float] = defaultdict(float)
         self._closed: set[tuple[str, Access]] = set()
         self._next_sweep = 0.0
@@ -90,7 +86,7 @@ class Buckets:
     def empty(
         self, draws: Mapping[Bucket, float], promised: Mapping[Bucket, float]
     ) -> list[Bucket]:
-        """Those that would hold less than a unit, once what is `promised` has been paid."""
+        """The buckets with less than one unit left after the `promised` units."""
         with self._lock:
             now = self._clock.monotonic()
             return [each for each in draws if self._level(each, now) - promised.get(each, 0) < 1]
@@ -100,7 +96,7 @@ class Buckets:
         with self._lock:
             now = self._clock.monotonic()
             if now > self._next_sweep:
-                self._forget_the_full(now)
+                self._drop_full(now)
             for bucket, units in draws.items():
                 if 0 < (rate := self._rate(bucket)) < math.inf:
                     level = self._level(bucket, now)
@@ -110,7 +106,7 @@ class Buckets:
                     has_a_unit_at = now + (1 - level) / rate
                     self._empty_until[subject] = max(self._empty_until[subject], has_a_unit_at)
 
-    def _forget_the_full(self, now: float) -> None:
+    def _drop_full(self, now: float) -> None:
         self._levels = {
             bucket: held
             for bucket, held in self._levels.items()
@@ -138,7 +134,7 @@ def _usual_rates(config: Config) -> Iterator[tuple[Resource, dict[Limit, float]]
 
 
 def _rates(capacity: Capacity, access: Access) -> dict[Limit, float]:
-    """Auto scaling is taken to have reached its maximum."""
+    """Assumes that auto scaling has reached its maximum."""
     most = (capacity.max_reads if access == "read" else capacity.max_writes) or math.inf
     rates: dict[Limit, float] = {"key-range": PARTITION_UNITS[access]}
     if capacity.mode == "provisioned":

@@ -1,4 +1,4 @@
-"""What reading and writing cost a table and its indexes, before and after the request."""
+"""The capacity units that reads and writes cost a table and its indexes."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -71,7 +71,6 @@ class Costs:
         return Charge(Resource(self.name, index, "write"), partition, units)
 
     def _entry(self, index: str, item: Item | None) -> Item | None:
-        """What the index holds of the item."""
         if not item or not all(kind in item.get(name, ()) for name, kind in self._index_key(index)):
             return None
         if self.table.indexes[index].projection == "all":
@@ -104,7 +103,7 @@ class Tables:
 def write_charges(
     tables: Tables, operation: str, params: Params, changes: Iterable[tuple[str, ItemChange]]
 ) -> Iterator[Charge]:
-    """`changes` has each stream record's table. A write that left none costs only the table."""
+    """`changes` pairs tables with stream records. A no-op write charges no index."""
     by_item = {}
     for name, encoded in changes:
         change = _decoded(encoded)
@@ -140,7 +139,7 @@ def read_charges(tables: Tables, operation: str, params: Params, answer: Any) ->
 
 
 def _page_size(page: Any) -> float:
-    """Items that a filter dropped are taken to be as large as those that it kept."""
+    """Assumes that filtered-out items are the same size as the returned ones."""
     items = page.get("Items")
     size: float = sum(map(item_size, items)) * page["ScannedCount"] / len(items) if items else 0
     return size

@@ -9,7 +9,7 @@ from sunward_cli.local.dynamodb.capacity.costs import Costs
 from sunward_cli.local.dynamodb.emulator import Emulator
 from sunward_cli.tables import table_definition
 
-_OF_AN_UPDATE = {
+_UPDATE_PARAMS = {
     "Key",
     "UpdateExpression",
     "ConditionExpression",
@@ -38,7 +38,6 @@ class Preview:
         self._scratch_tables: set[str] = set()
 
     def old_items(self, costs: Costs, writes: Sequence[Write]) -> list[Item | None]:
-        """Raises ValueError if the keys are not valid."""
         key = costs.table.key
         keys = [{name: write.attributes[name] for name, _ in key} for write in writes]
         if len({identity(key, each) for each in keys}) < len(keys):
@@ -55,7 +54,7 @@ class Preview:
         return {"Put": write.attributes, "Delete": None}.get(write.action, old)
 
     def _updated(self, scratch: str, write: Write, old: Item | None) -> Item | None:
-        update = {name: value for name, value in write.params.items() if name in _OF_AN_UPDATE}
+        update = {name: value for name, value in write.params.items() if name in _UPDATE_PARAMS}
         call = partial(self._call, self._scratch_region, TableName=scratch)
         if old:
             call("PutItem", Item=old)
