@@ -1,4 +1,4 @@
-"""The botocore adapter, which sends a client's calls to Sunward. It uses botocore's privates."""
+"""The botocore adapter: sends a client's calls to Sunward, using botocore's private API."""
 
 import copy
 import functools
@@ -26,16 +26,17 @@ _CALLERS_EVENTS = (
     "after-call-error.",
 )
 
+_BOTOCORE = "botocore.handlers"
 _HEADERS = "sunward_headers"
-"""In a call's context: the headers that its event handlers set."""
+"""The context key for headers that the call's event handlers set."""
 
 
 class Handler(Protocol):
     def serve(self, operation: str, params: Params, context: Params) -> Params:
-        """Answer one of the operations that the pipeline takes."""
+        """Answer an operation in `SERVED`."""
 
     def manage(self, operation: str, params: Params, send: Callable[[Params], Params]) -> Params:
-        """Answer any other, whose `params` are in JSON's types. `send` is botocore's own way."""
+        """Answer any other operation. `params` is decoded JSON, and `send` calls botocore."""
 
     def close(self) -> None: ...
 
@@ -98,9 +99,9 @@ class _EventHandlers(NamedTuple):
 
 
 def _handlers(events: Any, operation: str) -> _EventHandlers:
-    """Calling these directly spares a hit botocore's dispatch, which is a tenth of its time."""
+    """Calling handlers directly skips botocore's dispatch, a tenth of a cache hit's time."""
     emitter = events._emitter
-    # botocore replaces this dictionary whenever a handler comes or goes.
+    # botocore replaces this dictionary whenever a handler is added or removed.
     known: dict[Any, _EventHandlers] = emitter._lookup_cache
     if not (found := known.get(key := (__name__, operation))):
 
@@ -110,7 +111,7 @@ def _handlers(events: Any, operation: str) -> _EventHandlers:
             return [functools.partial(each, event_name=name) for each in every]
 
         before = of("before-call")
-        own = [each for each in before if _is_botocores(each.func)]
+        own = [each for each in before if getattr(each.func, "__module__", "") == _BOTOCORE]
         found = known[key] = _EventHandlers(
             of("provide-client-params"),
             of("before-parameter-build"),
@@ -121,12 +122,8 @@ def _handlers(events: Any, operation: str) -> _EventHandlers:
     return found
 
 
-def _is_botocores(handler: Any) -> bool:
-    return getattr(handler, "__module__", "") == "botocore.handlers"
-
-
 def attach(client: Any, handler: Handler) -> None:
-    """From now on the client's calls go to the handler. Its session is left as it was."""
+    """Send this client's calls to `handler`. Its session is not changed."""
     client.__class__ = type(type(client).__name__, (_Attached, type(client)), {})
     client._sunward = handler
     registered = client.meta.events._emitter._unique_id_handlers
@@ -159,7 +156,7 @@ class _Attached:
     meta: Any
 
     def _make_api_call(self, operation_name: str, api_params: Params) -> Params:
-        """botocore's own method, less the work of building a request that a hit never sends."""
+        """Like botocore's, but skips building an HTTP request, which a cache hit never sends."""
         meta = self.meta
         if (
             operation_name not in SERVED
@@ -178,10 +175,10 @@ class _Attached:
         try:
             marshal.dumps(params)  # the quickest test that every value has exactly a built-in type
         except ValueError:
-            # Stages are spared subclasses, such as enums: they get what botocore would send.
+            # Serialize as botocore would, so that stages never see subclasses such as enums.
             params = _from_body(self._serializer.serialize_to_request(params, model)["body"])
         http, parsed = self._serve(model, params, context)
-        for handler in _handlers(meta.events, operation_name).after_call:  # some may be new
+        for handler in _handlers(meta.events, operation_name).after_call:  # may have changed
             handler(http_response=http, parsed=parsed, model=model, context=context)
         if http is _OK:
             return parsed
@@ -190,7 +187,7 @@ class _Attached:
     def _make_request(
         self, model: Any, request: Params, context: Params
     ) -> tuple[AWSResponse, Params]:
-        """Where botocore's own `_make_api_call` ends up, unless a handler has answered."""
+        """Called by botocore's `_make_api_call`, unless an event handler has answered."""
         if model.name not in SERVED:
             return self._manage(model, request, context)
         context[_HEADERS] = {

@@ -17,7 +17,7 @@ from sunward.core.schema import Index, KeyAttribute, Table, shard_attribute
 logger = logging.getLogger("sunward")
 
 REMEMBER_SECONDS = 300
-"""A table can be deleted and made again with other keys."""
+"""Limited, as a table can be recreated with other keys."""
 WHILE_DELETING_SECONDS = 5
 
 
@@ -32,7 +32,7 @@ class DiscoveredCatalog:
         self._known: dict[str, tuple[float, Table | None]] = {}
 
     def get(self, name: str, request: Request, /) -> Table | None:
-        """Raises if the table cannot be described, as a write could then slip past the cache."""
+        """Raises if DescribeTable fails, as a write could then leave the cache stale."""
         until, table = self._known.get(name, (0, None))
         if (now := self._clock.monotonic()) < until:
             return table
@@ -62,7 +62,7 @@ class DiscoveredCatalog:
         return table
 
     def forget(self, name: str) -> None:
-        """Describe it again when it is next used. What was known serves if that fails."""
+        """Describe the table again on next use, keeping the old schema in case that fails."""
         for alias, (_, table) in self._known.copy().items():
             if bare_name(alias) == bare_name(name):
                 self._known[alias] = 0, table

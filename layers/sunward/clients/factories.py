@@ -126,7 +126,7 @@ def _handler(
 def _with_discovery(
     own: OpenCache, stack: Settings | None, dynamodb: Stage, clock: Clock
 ) -> OpenCache:
-    # No invalidator follows it, so it must not hold what the stack caches, routes or stamps.
+    # No invalidator updates this cache, so exclude tables that the stack caches, routes or stamps.
     excluded = set()
     if stack:
         every = stack.cache or stack.routing.enforced
@@ -162,7 +162,7 @@ def _beside_own_cache(stack: Settings, cache: Cache, region: str) -> Settings | 
     return stack._replace(
         region=region,
         arn_prefix=arn_prefix,
-        # Such a client calls tables by their physical names: a config's may be another table's.
+        # Physical names only: for this client, a name in the config may mean another table.
         tables={table.name: moved(table) for table in stack.tables.values()},
         cache=stack.cache if region == stack.region else None,
     )

@@ -43,7 +43,7 @@ class LambdaContext(Protocol):
 def deadline(limit: float | LambdaContext) -> Iterator[None]:
     """Calls made in this block, on this thread, stop retrying in time to meet a deadline.
 
-    Give seconds from now, or a Lambda's context to leave it half a second to answer in.
+    Give seconds from now, or a Lambda's context to stop half a second before it times out.
     """
     if not isinstance(limit, int | float):
         limit = limit.get_remaining_time_in_millis() / 1000 - _TIME_TO_ANSWER
@@ -55,7 +55,7 @@ def deadline(limit: float | LambdaContext) -> Iterator[None]:
 
 
 def _seconds_left() -> float:
-    """Read once for each call. From there on, the deadline travels in the request."""
+    """Read once per call. After that, `Request.deadline` carries it."""
     end = _deadline.get()
     return DEFAULT_SECONDS if end is None else end - SYSTEM_CLOCK.monotonic()
 
@@ -84,13 +84,8 @@ class CallHandler:
             if self._after_call:
                 self._after_call()
         response = reply.response
-        if "ResponseMetadata" not in response:
-            response["ResponseMetadata"] = {
-                "RequestId": "",
-                "HTTPStatusCode": 200,
-                "RetryAttempts": 0,
-            }
-        headers = response["ResponseMetadata"].setdefault("HTTPHeaders", {})
+        default = {"RequestId": "", "HTTPStatusCode": 200, "RetryAttempts": 0}
+        headers = response.setdefault("ResponseMetadata", default).setdefault("HTTPHeaders", {})
         headers["sunward-region"] = reply.region
         if operation in READS:
             headers["x-cache"] = reply.cache
@@ -154,7 +149,7 @@ class CallHandler:
 
 
 def _changed_table(operation: str, params: Params) -> str | None:
-    """The table whose answers this request makes void, if any."""
+    """The table whose cached answers this request invalidates, if any."""
     updates = params.get("GlobalSecondaryIndexUpdates", ()) if operation == "UpdateTable" else ()
     if operation not in _MAKE_OR_DELETE and not any(each.keys() - {"Update"} for each in updates):
         return None

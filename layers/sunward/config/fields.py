@@ -1,4 +1,4 @@
-"""The kinds of value that the config holds, and the base of its sections."""
+"""The config's field types, and the base class of its sections."""
 
 import difflib
 import re
@@ -14,11 +14,11 @@ KEY_TYPES: dict[str, KeyType] = {"string": "S", "number": "N", "binary": "B"}
 
 
 class InvalidValue(Exception):
-    """A rule needs a value that is itself a mistake, and has been reported as one."""
+    """A rule read a value that is invalid and has already been reported."""
 
 
 if_valid = suppress(InvalidValue)
-"""Wraps each rule, so that one that needs an invalid value is skipped, and the next runs."""
+"""Skips a rule that reads an invalid value, so that the other rules still run."""
 
 
 class Section(BaseModel):
@@ -33,13 +33,13 @@ class Section(BaseModel):
 
 
 def keys_of(kind: type[Section]) -> list[str]:
-    """In the order of the docs: the options that it shares with the functions come last."""
+    """In the docs' order: options inherited from `sunward.core.options` come last."""
     shared = getattr(kind, "__dataclass_fields__", ())
     return sorted(kind.model_fields, key=lambda key: key in shared)
 
 
 def section_in(kind: type[Section], key: str) -> type[Section] | None:
-    """The kind of section that a key holds, whether one, perhaps one, or several by name."""
+    """The section class that a key holds, whether plain, optional or in a mapping."""
     annotation = kind.model_fields[key].annotation
     for each in (annotation, *get_args(annotation)):
         if get_origin(each) is None and isinstance(each, type) and issubclass(each, Section):
@@ -52,7 +52,7 @@ def holds_mapping(kind: type[Section], key: str) -> bool:
 
 
 def closest(typed: str, known: Iterable[str]) -> str | None:
-    """Only for a slip of the fingers. By difflib's default, `hash_key` is close to `sort_key`."""
+    """Matches only typos: at difflib's default cutoff, `hash_key` would match `sort_key`."""
     return next(iter(difflib.get_close_matches(typed, known, n=1, cutoff=0.78)), None)
 
 
@@ -61,7 +61,7 @@ def _fold(value: Any) -> Any:
 
 
 Folded = BeforeValidator(_fold)
-"""For words whose letter case and surrounding spaces mean nothing."""
+"""Ignores letter case and surrounding spaces."""
 
 
 def matching(pattern: str, fix: str) -> AfterValidator:

@@ -15,7 +15,7 @@ KeyPath = tuple[str, ...]
 
 _ANY_NAME = "NAME"
 
-# What AWS and other tools call a key. The first that the section has is the one meant.
+# Other tools' names for our keys. The first match that the section has is suggested.
 _SYNONYMS = {
     "billing_mode": ("mode",),
     "existing_table": ("existing",),
@@ -49,19 +49,16 @@ _NEVER_QUOTED = ("bool_type", "float_type", "int_type")
 
 
 class Home(NamedTuple):
-    """A section that has a given key."""
-
     path: KeyPath
     kind: type[Section]
 
 
 def dotted(path: Sequence[str]) -> str:
-    """As TOML spells it."""
     return ".".join(part if re.fullmatch(r"[\w-]+", part, re.A) else _shown(part) for part in path)
 
 
 def meant(key: str, unset: Sequence[str], *, is_known_elsewhere: bool) -> str | None:
-    """The key of the same section that an unknown one stands for."""
+    """The key in the same section that an unknown key was probably meant to be."""
     for synonym in _SYNONYMS.get(key, ()):
         if synonym in unset:
             return synonym
@@ -81,7 +78,7 @@ def _shared_depth(one: KeyPath, other: KeyPath) -> int:
 
 
 def _sections(kind: type[Section], path: KeyPath, near: KeyPath) -> Iterator[Home]:
-    """Every kind of section. A table or an index that `near` is in goes by its own name."""
+    """Every kind of section. Paths use the table or index name in `near`, or else NAME."""
     yield Home(path, kind)
     for key in kind.model_fields:
         if inner := section_in(kind, key):

@@ -1,4 +1,4 @@
-"""Reading `sunward.toml`, and saying what is wrong with it."""
+"""Loading `sunward.toml`, and reporting its errors."""
 
 import os
 import re

@@ -17,7 +17,7 @@ _INVALID = object()
 
 
 def read(document: dict[str, Any]) -> tuple[Config, list[str]]:
-    """The config, and what is wrong with its keys. Using such a key raises `InvalidValue`."""
+    """The config and its problems. Reading an invalid key raises `InvalidValue`."""
     reader = _Reader()
     config = reader.section(Config, document, ())
     reader.forget_defaults_of_misplaced_keys()
@@ -25,7 +25,7 @@ def read(document: dict[str, Any]) -> tuple[Config, list[str]]:
 
 
 class _ValidEntries(dict[Any, Any]):
-    """What is left of a mapping that has mistakes. It cannot tell that a key is absent."""
+    """The valid entries of a mapping. A missing key raises, as it may be an invalid entry."""
 
     def __contains__(self, key: object) -> bool:
         if not super().__contains__(key):
@@ -64,7 +64,7 @@ class _Reader:
         return section
 
     def forget_defaults_of_misplaced_keys(self) -> None:
-        """Such a key was meant to replace a default, so no rule may rely on that default."""
+        """A misplaced key was meant to replace a default, so no rule may rely on that default."""
         for section in self._sections:
             for key in self._misplaced[type(section)] - section.model_fields_set:
                 vars(section).pop(key, None)
@@ -114,7 +114,7 @@ class _Reader:
     def _named_sections(
         self, kind: type[Section], adapter: TypeAdapter[Any], typed: Any, path: KeyPath
     ) -> Any:
-        """As in `[tables.NAME]`. A bad name is no reason to skip the rules of its section."""
+        """As in `[tables.NAME]`. A section is checked even if its name is invalid."""
         unnamed = isinstance(typed, dict) and any(
             key in kind.model_fields and not isinstance(value, dict) for key, value in typed.items()
         )

@@ -10,7 +10,7 @@ UNPROCESSED = {"BatchGetItem": "UnprocessedKeys", "BatchWriteItem": "Unprocessed
 
 
 def add_requests(requests: Params, more: Params) -> None:
-    """Both are shaped like `RequestItems`. Only `requests` changes."""
+    """Add `more` to `requests`, in place. Both are shaped like `RequestItems`."""
     for table, part in more.items():
         if isinstance(part, dict):
             requests.setdefault(table, {**part, "Keys": []})["Keys"].extend(part["Keys"])
@@ -19,7 +19,7 @@ def add_requests(requests: Params, more: Params) -> None:
 
 
 def singly(requests: Params) -> Iterator[Params]:
-    """`RequestItems` for each key or write by itself."""
+    """One `RequestItems` for each key or write."""
     for table, part in requests.items():
         if isinstance(part, dict):
             yield from ({table: {**part, "Keys": [key]}} for key in part["Keys"])
@@ -61,7 +61,7 @@ def add_capacity(total: Any, more: Any) -> Any:
 
 
 def add_zero_capacity(read: Params, response: Params, global_indexes: Container[str] = ()) -> None:
-    """Callers that ask for it index that key, so each table that cost nothing says so."""
+    """Report zero for tables that cost nothing: callers that ask for capacity expect an entry."""
     detail = read.get("ReturnConsumedCapacity", "NONE")
     if detail == "NONE" or "TransactItems" in read:
         return

@@ -1,4 +1,4 @@
-"""Time. Each part is handed a clock, so that a test or a simulation can hand it another."""
+"""The clock is injected, so that tests and simulations can replace it."""
 
 import time
 from typing import Protocol
@@ -18,7 +18,7 @@ SYSTEM_CLOCK: Clock = time
 class Stopwatch:
     """Measures an age by both the monotonic and the wall clock, and trusts the larger.
 
-    The first may stand still in a frozen function or a sleeping laptop. The second can be set back.
+    The monotonic clock may stop in a frozen Lambda or a sleeping laptop. Wall time can be set back.
     """
 
     def __init__(self, clock: Clock) -> None:

@@ -1,4 +1,4 @@
-"""Running parts of one call on several threads, and resetting state after a fork."""
+"""Thread helpers, and resetting state after a fork."""
 
 import itertools
 import os
@@ -25,7 +25,7 @@ def concurrently(
 ) -> list[T]:
     """`map`, on several threads. Each call sees the caller's context variables.
 
-    The first exception stops what has not begun, and is raised once the rest has ended.
+    The first exception cancels calls not yet started, and is raised once running calls end.
     `ThreadPoolExecutor` would lose the context, and refuses work in an `atexit` handler.
     """
     waiting = deque((at, copy_context(), each) for at, each in enumerate(arguments))
@@ -74,7 +74,7 @@ if hasattr(os, "register_at_fork"):  # not on Windows
 
 
 def in_a_thread(work: Callable[[], T], name: str | None = None) -> Future[T]:
-    """A pool would have a size, and Python would wait for its threads at exit."""
+    """Not a pool, which would cap the threads and make Python wait for them at exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -29,7 +29,7 @@ _RESOURCE = re.compile(r":table/([^/]+)(?:/index/([^/]+))?")
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
-    """Why DynamoDB throttled a request. What its error does not say is None, or "unknown"."""
+    """Why DynamoDB throttled a request. Details that the error omits are None or "unknown"."""
 
     reason: str | None = None
     """DynamoDB's own name for it, such as `IndexWriteKeyRangeThroughputExceeded`."""

@@ -1,4 +1,4 @@
-"""Errors. Each is one of botocore's, so that code written for boto3 goes on catching them.
+"""Errors. Each is a `ClientError`, so code written for boto3 still catches them.
 
 Transports pass every error through `typed_error`, so no other module compares error codes.
 """
@@ -14,7 +14,7 @@ from botocore.exceptions import (
 )
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
-"""What reading a request raises when it has the wrong shape. DynamoDB's own refusal is clearer."""
+"""Raised by reading a malformed request. DynamoDB's own error for it is clearer."""
 
 THROTTLING_CODES = frozenset(
     {"ThrottlingException", "ProvisionedThroughputExceededException", "RequestLimitExceeded"}
@@ -94,21 +94,21 @@ _BY_CODE = {
 
 
 def typed_error(response: Any, operation: str) -> ClientError:
-    """The exception for an error response, as botocore parses one."""
+    """`response` is an error as botocore parses it."""
     return _BY_CODE.get(response.get("Error", {}).get("Code"), ClientError)(response, operation)
 
 
 def client_error(
     operation: str, code: str, message: str, status: int = 400, /, **more: Any
 ) -> ClientError:
-    """An error that did not come from DynamoDB, in the shape of one that did."""
+    """Builds an error in the shape of DynamoDB's."""
     metadata = {"HTTPStatusCode": status, "HTTPHeaders": {}, "RetryAttempts": 0}
     response = {"Error": {"Code": code, "Message": message}, "ResponseMetadata": metadata, **more}
     return typed_error(response, operation)
 
 
 def details(error: ClientError) -> dict[str, Any]:
-    """The error's response, with the fields that its stub does not list."""
+    """`error.response`, typed to allow the fields that botocore's stubs omit."""
     return cast(dict[str, Any], error.response)
 
 
@@ -136,7 +136,7 @@ def is_throttle(error: Exception) -> bool:
 
 
 def throttled_entries(error: ClientError) -> list[int]:
-    """The positions of the entries for whose throttling a transaction was cancelled."""
+    """The positions of the throttled entries in a cancelled transaction."""
     reasons = enumerate(details(error).get("CancellationReasons") or ())
     return [at for at, reason in reasons if reason.get("Code") in _THROTTLED_IN_TRANSACTION]
 
@@ -147,7 +147,7 @@ def never_sent(error: Exception) -> bool:
 
 
 def may_have_applied(error: Exception) -> bool:
-    """Whether a write that raised this may have changed the table all the same."""
+    """Whether a write that raised this may still have been applied."""
     if isinstance(error, ClientError):
         failed = status_of(error) >= 500 and not isinstance(error, Refusal)
         return failed or code_of(error) == "TransactionInProgressException"

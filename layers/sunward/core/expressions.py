@@ -1,4 +1,4 @@
-"""The little that Sunward reads from an expression or adds to one. DynamoDB evaluates them."""
+"""Minimal parsing and editing of expressions. Only DynamoDB evaluates them."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _FIRST_NAME = re.compile(r"(?:^|,)\s*(#?\w+)")
 
 
 def queried_partition(query: Params, attribute: str) -> Value | None:
-    """The value that a query's key condition gives `attribute`, if that is plain to see."""
+    """The value that a query's key condition requires `attribute` to equal, if one is found."""
     if legacy := query.get("KeyConditions", {}).get(attribute):
         value: Value = legacy["AttributeValueList"][0]
         return value
@@ -64,7 +64,7 @@ def unused_placeholder(stem: str, taken: Iterable[str]) -> str:
 
 
 def also_projecting(read: Params, attributes: Iterable[str]) -> tuple[Params, list[str]]:
-    """The read, made to return these attributes too, and those that it had left out."""
+    """The read with these attributes added to its projection, and the names that were added."""
     if "AttributesToGet" in read:
         added = [name for name in attributes if name not in read["AttributesToGet"]]
         return {**read, "AttributesToGet": [*read["AttributesToGet"], *added]}, added

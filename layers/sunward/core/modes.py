@@ -1,4 +1,4 @@
-"""The cache engines and the write modes. Other code asks these questions, and tests no names."""
+"""Cache engines and write modes. Other code tests these properties, not the names."""
 
 from enum import StrEnum
 from urllib.parse import urlsplit
@@ -49,7 +49,7 @@ class WriteMode(StrEnum):
 
     @property
     def has_primary(self) -> bool:
-        """Whether one scope holds every item."""
+        """Whether one region owns every item."""
         return self is WriteMode.ONE_REGION
 
     @property
@@ -66,5 +66,5 @@ class WriteMode(StrEnum):
         return self.has_homes
 
     def may_stamp(self, region: str, data_region: str) -> bool:
-        """Where items have no owner, a stamp from a second region could undo the first's writes."""
+        """Without owners, only the data region stamps: a second could overwrite its writes."""
         return self.has_owners or region == data_region

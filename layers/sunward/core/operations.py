@@ -9,7 +9,7 @@ from sunward.core.values import Item
 READS = frozenset({"GetItem", "BatchGetItem", "Query", "Scan", "TransactGetItems"})
 WRITES = frozenset({"PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "TransactWriteItems"})
 SERVED = READS | WRITES | {"DescribeTable"}
-"""What the pipeline takes."""
+"""The operations that go through the pipeline."""
 
 
 class Write(NamedTuple):
@@ -80,7 +80,6 @@ def keys_in(read: Params) -> list[Item]:
 
 
 def tables_in(params: Params) -> list[str]:
-    """Each table that a request names, once."""
     if "RequestItems" in params:
         return list(params["RequestItems"])
     if "TransactItems" in params:

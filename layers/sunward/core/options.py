@@ -18,7 +18,7 @@ _YEAR = 365 * 24 * 3600
 
 
 class Between(NamedTuple):
-    """The limits of a number in the config. pydantic's own would have the layer import it."""
+    """The limits of a number in the config. Avoids importing pydantic in the layer."""
 
     low: float
     high: float
@@ -33,13 +33,13 @@ Ttl = Annotated[float, Between(0, _YEAR)]
 @dataclass(frozen=True, kw_only=True)
 class RoutingOptions:
     replication_wait: Annotated[float, Between(0, MAX_REPLICATION_WAIT)] = 5
-    """The least that a planned handover waits for replication, in seconds."""
+    """The minimum seconds that a planned handover waits for replication."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
     stamp_from_stream: bool | None = None
-    """Whether to stamp items written without Sunward. Unless set, on where items have one owner."""
+    """Stamp items written without Sunward. Defaults to on unless several regions write an item."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class TableCache:
     item_ttl: Ttl | None = None
     query_ttl: Ttl | None = None
     keep_pages: bool = False
-    """Writes leave this table's pages until their TTL, as with DAX."""
+    """Writes do not invalidate this table's cached query and scan pages, as with DAX."""
 
     def __post_init__(self) -> None:
         _check_seconds(item_ttl=self.item_ttl or 0, query_ttl=self.query_ttl or 0)
@@ -128,6 +128,6 @@ def values_of(kind: Any, options: object) -> dict[str, Any]:
 
 
 def caching_of(cache: CacheOptions, table: TableCache) -> TableCache:
-    """The table's options, with the cache's in place of those that it leaves unset."""
+    """The table's options, with unset ones taken from the cache's."""
     own = values_of(TableCache, table)
     return TableCache(**own | {name: getattr(cache, name) for name in own if own[name] is None})

@@ -1,4 +1,4 @@
-"""The one method that every stage has, and what passes through it."""
+"""The stage interface, and the requests and replies that pass through it."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ CONTEXT_PARAMETER = "SunwardCallersContext"
 """Carries `Request.context` from the transport to the botocore adapter, which removes it."""
 
 _SHORTEST_WAIT = 0.25
-"""Giving up on an answer any sooner would only turn writes into unknown outcomes."""
+"""A shorter time-out would only give more writes an unknown outcome."""
 
 Meter = Callable[[str, float, Mapping[str, str]], None]
 """Takes a metric's name, value and dimensions."""
@@ -42,11 +42,11 @@ class Request:
     use_cache: bool = True
     request_id: str = ""
     before_attempt: Callable[[], float] = _always_allowed
-    """Runs before each attempt at the table. It gives the attempt's `cutoff`, or raises."""
+    """Runs before each attempt at DynamoDB. Returns the attempt's `cutoff`, or raises."""
     forward: bool = True
     """If false, a non-owner raises `WrongOwner` instead of forwarding."""
     context: Params | None = None
-    """botocore's context of the caller's own call, for the caller's event handlers."""
+    """The botocore context of the original call, for the caller's event handlers."""
     cutoff: float = math.inf
     """Nothing is sent or awaited after this time, even if the deadline is later."""
 
@@ -85,12 +85,12 @@ class Stage(Protocol):
 
 
 class Counters(Protocol):
-    """Numbers that every process in a region sees. Each is forgotten after some seconds."""
+    """Short-lived counters shared by every process in a region."""
 
     def add(
         self, changes: Mapping[str, int], read: Sequence[str], deadline: float
     ) -> list[int] | None:
-        """Make the changes, then give the values of `read`. None if they are out of reach.
+        """Make the changes, then return the values of `read`, or None if unreachable.
 
-        A name has a part in braces, and names that share it are kept together.
+        Each name has a `{hash tag}`. Names with the same tag are stored on one node.
         """

@@ -1,4 +1,4 @@
-"""What the stages know about a table."""
+"""Table and index schemas, and the catalogs that look them up."""
 
 import zlib
 from collections.abc import Container, Iterable, Mapping
@@ -39,9 +39,9 @@ class Index(Keyed):
     """`key` is what callers see. A sharded index has `shard_attribute` in its partition key too."""
 
     shards: int = 0
-    """How many a query reads. 0 is an ordinary index."""
+    """How many shards a query reads. 0 is an ordinary index."""
     write_shards: int = 0
-    """How many writes are spread over. Fewer than `shards` only while it grows."""
+    """How many shards take writes. Fewer than `shards` only while the index grows."""
     compound: bool = False
     """Its partition key has several attributes, whether or not Sunward shards it."""
 
@@ -50,7 +50,7 @@ class Index(Keyed):
         return shard_attribute(self.name)
 
     def holds(self, item: Mapping[str, Container[str]]) -> bool:
-        """An item older than an index may have its key with another type, and is not in it."""
+        """Checks types too: an item that predates the index may have a key of the wrong type."""
         return all(kind in item.get(name, ()) for name, kind in self.key)
 
 
@@ -61,7 +61,7 @@ def shard_attribute(index: str) -> str:
 
 @dataclass(frozen=True)
 class Table(Keyed, TableOptions):
-    """A table, under the name DynamoDB knows it by."""
+    """`name` is the physical name."""
 
     arn: str
     indexes: Mapping[str, Index] = field(default_factory=dict)
@@ -70,11 +70,11 @@ class Table(Keyed, TableOptions):
     streamed: bool = True
     """Whether an invalidator follows its stream, which tells what index keys an item had."""
     generation: bytes = b""
-    """Set by schema discovery. It changes when it or an index is made again."""
+    """Set by schema discovery. Changes when the table or an index is recreated."""
     deleting: frozenset[str] = frozenset()
-    """Indexes that still answer, but will stop."""
+    """Indexes that are being deleted, but may still answer."""
     shows_stamps: bool = False
-    """It has sharded indexes that this client, having no config, treats as ordinary ones."""
+    """A standalone client has no config, so it treats sharded indexes as ordinary ones."""
 
     @property
     def item_ttl(self) -> float:
@@ -82,7 +82,7 @@ class Table(Keyed, TableOptions):
 
     @cached_property
     def answer_suffix(self) -> str:
-        """Keeps cached answers with stamps apart from those without."""
+        """A cache key suffix that separates answers with stamps from those without."""
         return ":stamped" if self.shows_stamps else ""
 
     @cached_property
@@ -99,7 +99,7 @@ class Table(Keyed, TableOptions):
 
     @cached_property
     def stamps(self) -> frozenset[str]:
-        """The attributes that callers never see."""
+        """The hidden attributes that hold an item's shard numbers."""
         return frozenset(index.shard_attribute for index in self.sharded_indexes)
 
 
@@ -108,7 +108,7 @@ class Catalog(Protocol):
         """The table that a request's `TableName` means, or None if Sunward leaves it alone."""
 
     def forget(self, name: str) -> None:
-        """What is known of the table may be out of date."""
+        """Mark the table's schema as stale."""
 
 
 class FixedCatalog:
@@ -125,7 +125,7 @@ class FixedCatalog:
 
 
 def if_describable(catalog: Catalog, name: str, request: Request) -> Table | None:
-    """For callers that can do without the table, so that a failed look-up fails no request."""
+    """None if the look-up fails, for callers that can do without the schema."""
     try:
         return catalog.get(name, request)
     except (BotoCoreError, ClientError):
@@ -133,7 +133,7 @@ def if_describable(catalog: Catalog, name: str, request: Request) -> Table | Non
 
 
 def aliases_of(tables: Mapping[str, Table]) -> dict[str, Table]:
-    """A table answers to its name in the config, its physical name and its ARN."""
+    """Each table by its name in the config, its physical name and its ARN."""
     return {
         alias: table for name, table in tables.items() for alias in (name, table.name, table.arn)
     }

@@ -19,7 +19,7 @@ from urllib3.exceptions import ConnectTimeoutError
 from sunward.core.clock import Clock
 
 _SLACK_SECONDS = 0.005
-"""A limit may be passed by this much, which spares most calls changing their socket's time-out."""
+"""Overrunning a limit by this much is allowed, so that most calls skip `settimeout`."""
 
 _limit: ContextVar[float] = ContextVar("sunward_socket_limit", default=math.inf)
 
@@ -30,7 +30,7 @@ class until:  # noqa: N801  (a class, as `contextmanager` would slow every cache
     __slots__ = ("_earlier", "_limit")
 
     def __init__(self, limit: float, clock: Clock) -> None:
-        # Sockets wait in real time. That is read first, so a pause here only shortens the limit.
+        # Sockets wait in real time. Read it first, so that a pause here only shortens the limit.
         self._limit = time.monotonic() + limit - clock.monotonic()
 
     def __enter__(self) -> None:
@@ -108,7 +108,7 @@ def _bounded_pool(usual: Any) -> Any:
             try:
                 self.timeout = capped_timeout(self.timeout)
                 super().connect()
-                capped_timeout(None)  # looking a name up has no time-out
+                capped_timeout(None)  # DNS lookups have no time-out, so check again
             except TimeoutError:
                 self.close()
                 raise ConnectTimeoutError(self, f"Connection to {self.host} timed out.") from None

@@ -1,4 +1,4 @@
-"""DynamoDB's values: when two are the same, and how large they are."""
+"""Comparing and sizing DynamoDB's values."""
 
 import decimal
 import re
@@ -53,7 +53,7 @@ def identity(key: Iterable[KeyAttribute], item: Mapping[str, Value]) -> bytes:
     joined = b""
     for attribute in key:
         value = item[attribute.name]
-        if attribute.type == "S" and len(value) == 1:  # the usual case, spared a call
+        if attribute.type == "S" and len(value) == 1:  # the usual case, inlined for speed
             part = value["S"].encode()
         else:
             part = key_bytes(attribute, value)
@@ -62,13 +62,13 @@ def identity(key: Iterable[KeyAttribute], item: Mapping[str, Value]) -> bytes:
 
 
 def sort_order(value: Value) -> Any:
-    """What a key value sorts by. Python orders strings by code point, just as UTF-8 does."""
+    """Python orders strings by code point, just as UTF-8 does."""
     ((kind, content),) = value.items()
     return decimal.Decimal(content) if kind == "N" else content
 
 
 def is_as_stored(value: Value) -> bool:
-    """Whether DynamoDB would give this value back spelt the same. It respells 1.50, for one."""
+    """Whether DynamoDB would return this value unchanged. It turns 1.50 into 1.5, for example."""
     if "S" in value and len(value) == 1:
         return True
     ((kind, content),) = value.items()

@@ -16,7 +16,7 @@ def dumps(document: Any) -> bytes:
 
 def loads(text: bytes) -> Any:
     document = orjson.loads(text)
-    if b'"B"' in text or b'"BS"' in text:  # or else it has no binary, and needs no walk
+    if b'"B"' in text or b'"BS"' in text:  # skip the walk if there is no binary
         decode_binary(document)
     return document
 

@@ -28,18 +28,16 @@ logger = logging.getLogger("sunward")
 
 
 class Address(NamedTuple):
-    """A region's API."""
-
     url: str
     arn: str
-    """`arn:{partition}:execute-api:{region}:{account}:{api id}/{stage}`"""
+    """The API's `arn:{partition}:execute-api:{region}:{account}:{api id}/{stage}`"""
 
 
 class View(NamedTuple):
     states: dict[str, ScopeState]
-    """The winner, by scope."""
+    """The state with the highest epoch, by scope."""
     revisions: dict[str, int]
-    """Of this region's own rows, by scope."""
+    """The revision of this region's own row, by scope."""
     addresses: dict[str, Address]
 
 
@@ -134,9 +132,9 @@ def _plain(value: Value) -> Any:
 
 
 class Ownership:
-    """Raises `RegionUnavailable` and never the table's error, which could pass for a write's.
+    """A briefly cached view of the control table. `context` is the current request's.
 
-    `context` is that of the request on whose behalf the table is read.
+    A failed read raises `RegionUnavailable`: DynamoDB's error could be mistaken for the write's.
     """
 
     def __init__(self, control: ControlTable, clock: Clock) -> None:

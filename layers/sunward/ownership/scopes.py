@@ -20,7 +20,7 @@ class Scopes(NamedTuple):
     homes: Mapping[str, str]
     """Scopes, by the prefix of their partition keys. One scope for everything has the prefix ""."""
     partition_keys: Mapping[str, str]
-    """By table."""
+    """Attribute names, by table."""
 
     @classmethod
     def of(cls, homes: Mapping[str, str], tables: Iterable[Table]) -> Self:

@@ -6,7 +6,7 @@ PRIMARY = "primary"
 """The one scope of `one-region`. Control rows are named after it."""
 
 VIEW_SECONDS = 2.0
-"""A reading of the control table permits writes for this long, from before it began."""
+"""How long a read of the control table permits writes, counted from the start of the read."""
 
 WRITE_SECONDS = 5.0
 """The longest that one attempt at a write takes: its time-outs to connect and to answer."""
@@ -20,11 +20,11 @@ LAG_MULTIPLE = 10
 
 class Epoch(NamedTuple):
     term: int = 0
-    """Raised by a forced handover."""
+    """Incremented by a forced handover."""
     forcer: str = ""
-    """Settles two handovers that were forced at once."""
+    """The region that forced it. Breaks a tie between simultaneous forced handovers."""
     step: int = 0
-    """Raised by everything else."""
+    """Incremented by every other change."""
 
     def overrules(self, other: "Epoch") -> bool:
         """Whether it follows a forced handover that `other` does not."""
@@ -42,11 +42,11 @@ class ScopeState(NamedTuple):
     successor: str | None = None
     """Set while the owner is draining."""
     wait: float = 0
-    """How long it drains for, replication included."""
+    """Seconds to drain, including the replication wait."""
     ends_at: float | None = None
-    """Set only once the draining is on record, so that a slow write cannot shorten the wait."""
+    """Set after the drain is recorded, so that a slow write cannot shorten the wait."""
     forced: bool = False
-    """Until the next planned handover. It pauses the schedule."""
+    """True from a forced handover until the next planned one. Pauses the schedule."""
     next_move: Move | None = None
     abandoned: str | None = None
     """Why the owner resumed at the end of its latest drain, if it did."""

@@ -19,7 +19,7 @@ from sunward.core.sockets import bound_session, until
 from sunward.protocol.routes import Route
 
 _CONNECTION_SECONDS = 60
-"""How long a connection is reused. It is also well short of when a NAT gateway drops idle ones."""
+"""How long a connection is reused. Well below a NAT gateway's idle time-out."""
 
 _REST_API = re.compile(r"https://\w+\.execute-api\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/.*")
 
@@ -86,7 +86,7 @@ class ApiClient:
 
         Raises botocore's network errors.
         """
-        # urllib3 respells escapes as it sends, so sign its spelling.
+        # urllib3 normalizes escapes as it sends, so sign the normalized URL.
         url = parse_url(self.url + path).url
         request = AWSRequest(method, url, dict(headers or {}), body or None)
         request.context["read_timeout"] = seconds

@@ -4,11 +4,11 @@ from enum import StrEnum, auto
 from typing import Self
 
 PROBLEM_MEMBER = "Problem"
-"""In an error of /dynamodb that is Sunward's and not DynamoDB's, this member holds the code."""
+"""The member that holds the code when a /dynamodb error comes from Sunward itself."""
 
 
 class Code(StrEnum):
-    """What a function answers, with its HTTP status."""
+    """Errors from Sunward's functions, each with its HTTP status."""
 
     status: int
 
@@ -47,7 +47,7 @@ class Code(StrEnum):
 
 
 class GatewayCode(StrEnum):
-    """What API Gateway answers by itself."""
+    """Errors from API Gateway itself."""
 
     UNSIGNED_OR_NO_ROUTE = auto()
     INVALID_SIGNATURE = auto()

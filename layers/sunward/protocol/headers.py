@@ -10,4 +10,4 @@ class Header:
     REGION = "Sunward-Region"  # the one whose table served the request
     FORWARD = "Sunward-Forward"  # with `never`, a non-owner refuses instead of forwarding
     OPERATION = "Sunward-Operation"  # API Gateway does not promise to pass X-Amz-Target on
-    TIMEOUT = "Sunward-Timeout"  # seconds to answer in
+    TIMEOUT = "Sunward-Timeout"  # seconds allowed for the response

@@ -11,7 +11,7 @@ from typing import NamedTuple
 STAGE = "v1"
 
 SIGNED_IN_PREFIX = "sunward-key."
-"""A caller whose role session is named like this is held to one partition key."""
+"""A caller whose role session name has this prefix is limited to one partition key."""
 
 HEALTH_PROBE_KEY = "sunward-health"
 """The only string key that the health function may read."""
@@ -30,7 +30,7 @@ class Function(Enum):
 
     API = _GATEWAY_SECONDS, None, "/tables/"
     ADMIN = _GATEWAY_SECONDS, RateLimit(5, 10), "/admin/"
-    # Apart from ADMIN, so that a backfill cannot crowd out a handover. A tick can outlast a minute.
+    # Separate from ADMIN, so a backfill cannot starve a handover. A scheduled run can exceed 60 s.
     CONTROL = 90, RateLimit(10, 20), "/admin/control/"
     SIGN_IN = _GATEWAY_SECONDS, RateLimit(100, 200), None
     HEALTH = 5, RateLimit(50, 100), None
@@ -39,7 +39,7 @@ class Function(Enum):
     def __init__(self, timeout: int, rate_limit: RateLimit | None, prefix: str | None) -> None:
         self.timeout = timeout
         self.rate_limit = rate_limit
-        """Of each of its gateway resources, in place of the config's."""
+        """Overrides the config's limit on each of the function's API Gateway resources."""
         self.prefix = prefix
         """Its routes that begin with this share one proxy resource."""
         self.handler = f"sunward_lambdas.handlers.{self.name.lower()}.handler"
@@ -55,7 +55,7 @@ class Permission(Enum):
     IAM = auto()
     """Whoever IAM lets invoke the route."""
     KEY = auto()
-    """Those, and also a signed-in caller, for its one partition key."""
+    """As IAM, plus a signed-in caller for its own partition key."""
 
     def policy_paths(self, table: str = "<table>") -> list[str]:
         routes = (route for route in Route if route.permission is self)
@@ -109,13 +109,12 @@ class Route(Enum):
 
     @property
     def resources(self) -> list[str]:
-        """Its paths as API Gateway has them."""
         if (prefix := self.function.prefix) and self.path.startswith(prefix):
             return [prefix + "{proxy+}"]
         return [with_braces(path) for path in self.paths]
 
     def policy_paths(self, table: str = "<table>", head: bool = True) -> list[str]:
-        """As an IAM policy names it after the stage, such as `GET/tables/*`."""
+        """The part of the route's IAM resource after the stage, such as `GET/tables/*`."""
         named = [re.sub(r"<.*", "*", path.replace("<table>", table)) for path in self.paths]
         return [each + path for each in (self.methods if head else [self.method]) for path in named]
 

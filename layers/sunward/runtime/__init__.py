@@ -1,4 +1,4 @@
-"""What a process runs with: its settings, its metrics, and the pipeline built from them."""
+"""Settings, metrics, and the pipeline built from them."""
 
 from sunward.runtime.metrics import NAMESPACE, EmbeddedMetrics, write_line
 from sunward.runtime.pipeline import (

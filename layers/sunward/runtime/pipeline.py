@@ -30,7 +30,7 @@ TIMEOUTS = Config(
 )
 
 _BACKGROUND_SECONDS = 5.0
-"""How long the cache may take over a whole batch of stream records, or a page of a flush."""
+"""The cache time-out for a batch of stream records, or a page of a flush."""
 
 
 class OpenCache(NamedTuple):
@@ -38,7 +38,7 @@ class OpenCache(NamedTuple):
     catalog: Catalog
     """The tables that it may hold."""
     store: "Store | None" = None
-    """None for a proxy, whose entries Sunward cannot reach."""
+    """None for DAX, whose entries Sunward cannot reach."""
     schemas: "SharedSchemas | None" = None
 
 
@@ -57,8 +57,7 @@ def build_pipeline(
 ) -> Stage:
     """Naming, routing, cache, sharding, throttling, then DynamoDB or DAX. It is built backwards.
 
-    `own_cache` is a connected function's `cache=`. It comes before routing, to see forwards too.
-    Without `validate`, DynamoDB refuses a forwarded request that is invalid, and not botocore.
+    `own_cache` is a connected function's `cache=`. It precedes routing, to see forwarded requests.
     """
     region, tables, meta = settings.region, settings.tables.values(), dynamodb.client.meta
     sharded = [table for table in tables if table.sharded_indexes]
@@ -112,7 +111,7 @@ def throttled(
     clock: Clock,
     through: Stage | None = None,
 ) -> Stage:
-    """Only retries and pacing, so it shows the tables as they are stored, with their stamps."""
+    """Only retries and pacing, so responses still have their stamps."""
     catalog = opened.catalog if opened else FixedCatalog(settings.tables.values())
     counters = opened.store.counters if opened and opened.store else None
     config: Any = dynamodb.client.meta.config

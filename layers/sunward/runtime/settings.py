@@ -17,7 +17,7 @@ FILE_NAME = "settings.json"
 
 
 class Variable:
-    """The environment variables that hold what only a deploy knows."""
+    """Environment variable names."""
 
     FILE = "SUNWARD_SETTINGS"
     """Names another file, for code that runs outside the layer."""
@@ -30,14 +30,14 @@ class Variable:
     CACHE_IAM = "SUNWARD_CACHE_IAM_NAME"
     """The replication group's id. When set, the URL's user authenticates with IAM."""
     SIGN_IN_ROLE = "SUNWARD_SIGN_IN_ROLE"
-    """The ARN of the role that `POST /sign-in` issues credentials of."""
+    """The ARN of the role that `POST /sign-in` assumes."""
     RECOVERY = "SUNWARD_RECOVERY_CONTROLLER"
     """JSON: the cluster's `endpoints`, and the ARNs of the routing `controls`, both by region."""
 
 
 class _DeployedCache(Cache):
     def __post_init__(self) -> None:
-        """The config's checks have run instead. They allow more, such as TTLs for DAX."""
+        """Skips validation: the config's checks have run, and allow more, such as DAX TTLs."""
 
 
 class Schedule(NamedTuple):
@@ -50,7 +50,7 @@ class Schedule(NamedTuple):
 class Routing(RoutingOptions):
     write_mode: WriteMode = WriteMode.ANY_REGION
     enforced: bool = False
-    """Whether writes are checked. With one region and one scope, there is nothing to check."""
+    """Whether ownership is checked. With one region and one scope, there is no need."""
     has_moving_primary: bool = False
     homes: Mapping[str, str] = field(default_factory=dict)
     """Scopes, by the prefix of their partition keys."""

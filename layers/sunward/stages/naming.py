@@ -1,4 +1,4 @@
-"""The stage that turns callers' names for tables into DynamoDB's, and back."""
+"""Maps callers' table names to physical names, and back."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ _KEYED_BY_TABLE = ("Responses", "UnprocessedKeys", "UnprocessedItems", "ItemColl
 
 
 class NamingStage:
-    """Later stages see physical names only, so no spelling of a table slips past them."""
+    """Later stages see only physical names, so an alias cannot bypass them."""
 
     def __init__(self, following: Stage, tables: Mapping[str, Table]) -> None:
         self._following = following

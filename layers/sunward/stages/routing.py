@@ -15,7 +15,7 @@ from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
 from sunward.ownership import VIEW_SECONDS, WRITE_SECONDS, Ownership, Scope, Scopes, ScopeState
 
 POLL_SECONDS = 0.25
-"""How often a request that is held looks again."""
+"""How often a request that is waiting for a handover checks the owner again."""
 
 _TIME_TO_FORWARD = 0.5
 
@@ -57,7 +57,7 @@ class RoutingStage:
                 max_age = POLL_SECONDS
 
     def _try(self, request: Request, scope: str, state: ScopeState, named: str | None) -> Reply:
-        """`named` is the owner that the last refusal named, who may be newer than the state."""
+        """`named` is the owner from the last `WrongOwner`, which may be newer than `state`."""
         if state.owner == self._region or not request.forward:
             self._permit(request, scope, state)
             check = partial(self._check, request, scope)
@@ -65,7 +65,7 @@ class RoutingStage:
         return self._forward(request, named if named and named != self._region else state.owner)
 
     def _check(self, request: Request, scope: str) -> float:
-        """A handover waits only so long for an attempt, whatever the caller's time-outs are."""
+        """Caps each attempt at `WRITE_SECONDS`, as a handover waits no longer for it."""
         limit = self._clock.monotonic() + WRITE_SECONDS
         self._permit(request, scope, self._ownership.state(scope, request.context))
         return limit
@@ -107,9 +107,9 @@ def _handing_over(request: Request, scope: str) -> ClientError:
 def _send_split_batch(
     send: Callable[[Request, Scope], Reply], request: Request, parts: Mapping[Scope, Params]
 ) -> Reply:
-    """A part that is refused comes back as unprocessed, since an error would deny the others.
+    """A refused part is returned as unprocessed, as raising would hide the parts that succeeded.
 
-    Sent again by itself, it raises its own error.
+    When the caller retries that part alone, it raises its own error.
     """
 
     def attempt(scope: Scope) -> Reply | ClientError | BotoCoreError:

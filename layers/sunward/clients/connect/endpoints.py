@@ -34,7 +34,7 @@ _PROBE_SECONDS = 3
 
 
 def checked_url(given: object) -> str:
-    """Without the spaces around it. Credentials must not cross a network unencrypted."""
+    """The URL, stripped. Only localhost may use HTTP, as requests carry credentials."""
     url = given.strip() if isinstance(given, str) else ""
     with suppress(ValueError):
         parts = urlsplit(url)
@@ -72,7 +72,7 @@ class Endpoint:
         self.healthy, self._checked = healthy, Stopwatch(self._clock)
 
     def check(self, choose: Choice) -> str | None:
-        """Gives a warning, if it is healthy and cannot be measured."""
+        """Returns a warning if the region is healthy but its speed cannot be measured."""
         warning = None
         try:
             health = self.api.call(Route.HEALTH, seconds=_PROBE_SECONDS)
@@ -81,13 +81,13 @@ class Endpoint:
             healthy = health.status_code in (200, 429)
             if healthy and choose in ("latency", "bandwidth"):
                 warning = self._measure(Route.HEALTH if choose == "latency" else Route.BANDWIDTH)
-        except Exception:  # even from the credentials: a request will raise it to its caller
+        except Exception:  # credential errors too: the next real request will raise them
             healthy = False
         self.mark(healthy)
         return warning
 
     def _measure(self, route: Route) -> str | None:
-        """The better of two, on an open connection: the first may have started a function."""
+        """Times two calls and keeps the faster: the first may include a cold start."""
         seconds = []
         for _ in range(2):
             began = time.perf_counter()
@@ -135,7 +135,6 @@ class Endpoints:
             self._has_checked.wait(seconds)
 
     def ranked(self) -> list[Endpoint]:
-        """Those not known to be healthy come last."""
         return sorted(self._all, key=lambda each: (not each.healthy, each.cost))
 
     def close(self) -> None:

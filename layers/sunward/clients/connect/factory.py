@@ -34,9 +34,9 @@ def connect(
     Give each region's URL. Reads go to the healthy one that `choose` prefers, and writes and
     strong reads to their owner. `session` has the credentials to sign with.
 
-    Behind a front transport, give the read name, and the write name as `writes`.
+    Behind a front door, give the read name, and the write name as `writes`.
 
-    Or give only `sign_in`, which returns an answer of `POST /sign-in` whenever one is needed.
+    Or give only `sign_in`, a function that returns a fresh response from `POST /sign-in`.
     """
     return make_connected(SYSTEM_CLOCK, urls, writes, choose, session, sign_in, resource)
 
@@ -71,9 +71,8 @@ def make_connected(
         listed = [urls] if isinstance(urls, str) else urls
         signer = adapter.botocore_session(session)
         write_name = Endpoint(writes, signer, model, clock, cost=0) if writes else None
-        transport = RegionSelector(
-            Endpoints(listed, choose, signer, model, clock), write_name, clock
-        )
+        endpoints = Endpoints(listed, choose, signer, model, clock)
+        transport = RegionSelector(endpoints, write_name, clock)
     adapter.attach(client, _ItemsOnly(transport, clock))
     return made
 
@@ -87,10 +86,8 @@ class _ItemsOnly(CallHandler):
         self._transport.close()
 
     def manage(self, operation: str, params: Params, send: Callable[[Params], Params]) -> Params:
-        message = (
-            f"The API serves only item operations and DescribeTable. Use boto3 for {operation}."
-        )
-        raise InvalidRequest.of(operation, message)
+        served = "The API serves only item operations and DescribeTable."
+        raise InvalidRequest.of(operation, f"{served} Use boto3 for {operation}.")
 
 
 class _HandoverRetry(NamedTuple):

@@ -21,18 +21,18 @@ from sunward.ownership import Scope, Scopes
 from sunward.protocol import Route
 
 _ANY_SCOPE = "*"
-_ASKING_SECONDS = 3
+_OWNERS_TIMEOUT = 3
 
 
 class RegionSelector:
-    """What it knows of owners is only ever a guess. The region that is called checks."""
+    """Its record of owners is only a hint: the region that is called checks ownership."""
 
     def __init__(self, endpoints: Endpoints, write_name: Endpoint | None, clock: Clock) -> None:
         self._clock = clock
         self._write_name = write_name
         self._endpoints = endpoints
-        self._asked: tuple[Stopwatch, float] | None = None
-        """The age of the last answer to `GET /owners`, and how long it stands."""
+        self._fetched: tuple[Stopwatch, float] | None = None
+        """The age and TTL of the last response to `GET /owners`."""
         self._scopes: Scopes | None = None
         self._owners: dict[Scope, str] = {}
 
@@ -40,7 +40,7 @@ class RegionSelector:
         self._endpoints.await_checks(self._spare_seconds(request))
         scope = self._scope(request)
         ranked = self._endpoints.ranked()
-        # Told not to forward, a former owner names the new one.
+        # With forwarding off, a former owner refuses and names the new owner.
         attempts = deque((each, False) for each in self._owning(scope, ranked))
         attempts += ((each, True) for each in ranked)
         if scope and self._write_name and not self._write_name.lately_failed:
@@ -55,8 +55,8 @@ class RegionSelector:
                     attempts.extendleft((each, True) for each in self._owning(scope, ranked))
                     continue
                 attempts = deque(attempt for attempt in attempts if attempt[0] is not endpoint)
-                worth_another = _is_worth_another_region(request, endpoint, error)
-                if not (worth_another and attempts and self._clock.monotonic() < request.deadline):
+                fail_over = _should_fail_over(request, endpoint, error)
+                if not (fail_over and attempts and self._clock.monotonic() < request.deadline):
                     raise
             else:
                 if scope:
@@ -73,13 +73,14 @@ class RegionSelector:
         return [each for each in ranked if each.healthy and each.api.region == owner][:1]
 
     def _scope(self, request: Request) -> Scope:
-        """None unless the request needs exactly one owner. The API refuses what is wrong."""
+        """None unless the request needs exactly one owner. Validation is left to the API."""
         with suppress(ClientError, *MALFORMED):
             every_key = Scopes({"": _ANY_SCOPE}, dict.fromkeys(tables_in(request.params), ""))
             if _ANY_SCOPE not in every_key.split(request.operation, request.params):
                 return None
-            if not self._write_name and self._should_ask():
-                self._ask(self._endpoints.ranked()[0], self._spare_seconds(request))
+            stale = not self._fetched or self._fetched[0].seconds >= self._fetched[1]
+            if stale and not self._write_name:
+                self._fetch_owners(self._endpoints.ranked()[0], self._spare_seconds(request))
             (scope,) = (self._scopes or every_key).split(request.operation, request.params)
             return scope
         return None
@@ -88,31 +89,25 @@ class RegionSelector:
         """How long finding the best region may take, so that the request itself has time."""
         return (request.deadline - self._clock.monotonic()) / 2
 
-    def _should_ask(self) -> bool:
-        if not self._asked:
-            return True
-        age, seconds = self._asked
-        return age.seconds >= seconds
-
-    def _ask(self, endpoint: Endpoint, seconds: float) -> None:
-        """A caller that may not read /owners learns of owners from replies and refusals."""
+    def _fetch_owners(self, endpoint: Endpoint, seconds: float) -> None:
+        """Without permission for /owners, owners are learned from replies and refusals."""
         if seconds <= 0:
             return
         try:
-            response = endpoint.api.call(Route.OWNERS, seconds=min(seconds, _ASKING_SECONDS))
+            response = endpoint.api.call(Route.OWNERS, seconds=min(seconds, _OWNERS_TIMEOUT))
         except (ConnectionError, HTTPClientError):
             endpoint.mark(healthy=False)
             return
         failed = response.status_code == 429 or response.status_code >= 500
-        self._asked = Stopwatch(self._clock), UNHEALTHY_SECONDS if failed else HEALTHY_SECONDS
+        self._fetched = Stopwatch(self._clock), UNHEALTHY_SECONDS if failed else HEALTHY_SECONDS
         if response.status_code == 200:
-            told = orjson.loads(response.content)
-            self._scopes = Scopes(told["homes"], told["partition_keys"] if told["homes"] else {})
-            self._owners = told["owners"] | self._owners  # that region may be behind
+            body = orjson.loads(response.content)
+            self._scopes = Scopes(body["homes"], body["partition_keys"] if body["homes"] else {})
+            self._owners = body["owners"] | self._owners  # that region may be behind
 
 
-def _is_worth_another_region(request: Request, endpoint: Endpoint, error: ClientError) -> bool:
-    """Whether to try another region. Notes a region that has itself failed."""
+def _should_fail_over(request: Request, endpoint: Endpoint, error: ClientError) -> bool:
+    """Also marks the endpoint unhealthy, if the failure was its own."""
     is_unknown = may_have_applied(error)
     if not (is_unknown or isinstance(error, RegionUnavailable)):
         return False

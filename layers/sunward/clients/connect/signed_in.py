@@ -24,16 +24,14 @@ _FIELDS = (
     "session_token",
     "expires_in",
 )
-_CURED_BY_RENEWING = (WrongOwner, RegionUnavailable, ExpiredToken)
+_RENEW_ON = (WrongOwner, RegionUnavailable, ExpiredToken)
 _PART_OF_LIFETIME = 0.8
 
 _SHARING_SECONDS = 2
-"""How long a call waits for another's sign-in before making its own. That one may wait for it."""
+"""How long to wait for another call's sign-in. Bounded, as that one may be waiting on this call."""
 
 
 class _Grant(NamedTuple):
-    """One answer of `sign_in`."""
-
     transport: RemoteTransport
     lifetime: float
     age: Stopwatch
@@ -56,14 +54,14 @@ class SignedIn:
         try:
             return grant.transport.send(replace(request, forward=False))
         except ClientError as error:
-            curable = isinstance(error, _CURED_BY_RENEWING)
+            renewable = isinstance(error, _RENEW_ON)
             too_late = self._clock.monotonic() >= deadline
-            if may_have_applied(error) or (curable and too_late):
+            if may_have_applied(error) or (renewable and too_late):
                 self._grant = None
-            if too_late or not curable:
+            if too_late or not renewable:
                 raise
-        # If the news has not reached the backend either, the old home forwards.
-        return self._current(deadline, spent=grant).transport.send(request)
+        # Allow forwarding now, as the sign-in backend may still name the old home.
+        return self._current(deadline, rejected=grant).transport.send(request)
 
     def close(self) -> None:
         if grant := self._grant:
@@ -71,16 +69,16 @@ class SignedIn:
 
     def _forget_renewal(self) -> None:
         self._renewal: threading.Event | None = None
-        """Of the sign-in that is under way. It is set when that ends."""
+        """Set when the sign-in in progress ends."""
 
-    def _current(self, deadline: float, spent: _Grant | None = None) -> _Grant:
+    def _current(self, deadline: float, rejected: _Grant | None = None) -> _Grant:
         """Takes no lock, as `sign_in` is the caller's code."""
-        if grant := self._usable(spent, _PART_OF_LIFETIME):
+        if grant := self._usable(rejected, _PART_OF_LIFETIME):
             return grant
         if renewal := self._renewal:
-            if not self._usable(spent):
+            if not self._usable(rejected):
                 renewal.wait(min(_SHARING_SECONDS, (deadline - self._clock.monotonic()) / 2))
-            if grant := self._usable(spent):
+            if grant := self._usable(rejected):
                 return grant
         self._renewal = renewal = threading.Event()
         try:
@@ -92,8 +90,8 @@ class SignedIn:
             renewal.set()
         return grant
 
-    def _usable(self, spent: _Grant | None, part_of_lifetime: float = 1) -> _Grant | None:
-        if not (grant := self._grant) or grant is spent:
+    def _usable(self, rejected: _Grant | None, part_of_lifetime: float = 1) -> _Grant | None:
+        if not (grant := self._grant) or grant is rejected:
             return None
         return grant if grant.age.seconds < grant.lifetime * part_of_lifetime else None
 

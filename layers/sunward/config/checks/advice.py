@@ -16,10 +16,10 @@ _SHARD_WRITES = _PARTITION_WRITES // 2
 class Advice(NamedTuple):
     code: str
     where: str
-    """The key or section that it is about."""
+    """The config key or section."""
     finding: str
     fix: str = ""
-    """Empty when all is well, and the finding only informs."""
+    """Empty if the finding is only informational."""
 
 
 def advise(config: Config) -> Iterator[Advice]:
@@ -86,7 +86,7 @@ def _stamping(config: Config, name: str) -> Iterator[Advice]:
         yield Advice(
             "unstamped-writes",
             where,
-            "It is off, so an item written around Sunward, as from the console, stays out of "
+            "It is off, so an item written without Sunward, as from the console, stays out of "
             "the table's sharded indexes.",
             f"Write only through Sunward, or run `sunward backfill {name}` after such writes.",
         )
@@ -97,7 +97,7 @@ def _stamping(config: Config, name: str) -> Iterator[Advice]:
             f"A stamp made in {config.tables_region} replicates the whole item. With "
             '"any-region", it can overwrite a newer write from another region.',
             f"Turn it off, unless only {config.tables_region} ever writes the items that are "
-            "written around Sunward.",
+            "written without Sunward.",
         )
 
 

@@ -1,4 +1,4 @@
-"""What each cache engine cannot honour. Each sentence names the key, the value and the fix."""
+"""Settings that a cache engine does not support."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ MOST_VALKEY_NODES_IN_A_GROUP = 6
 MOST_VALKEY_NODES = 90
 MOST_DAX_NODES = 11
 
-# By key: the one value that describes DAX, if any does, and why no other can.
+# By key: the only value that DAX supports, if any, and why.
 _FIXED_IN_DAX = {
     "node_groups": (1, "every DAX node holds the whole cache"),
     "settle": (None, "DAX keeps every page until its TTL"),
@@ -35,7 +35,7 @@ def cache_conflicts(config: Config) -> Iterator[str]:
 
 
 def _written(where: str, section: Section) -> Iterator[tuple[str, object, str]]:
-    """Each valid key that the file sets, its value, and the two as a message quotes them."""
+    """Yields (key, value, "section.key = value") for each valid key that the file sets."""
     for key, value in section:
         if key in section.model_fields_set:
             plain = int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,7 +1,4 @@
-"""Rules that span several keys. Each yields sentences that name the key, the value and the fix.
-
-They also run on a config that has invalid values. A rule that needs one is skipped: see `if_valid`.
-"""
+"""Rules that span several keys. Each message names the key, the value and the fix."""
 
 from collections.abc import Iterator
 
@@ -23,16 +20,9 @@ _TYPE_WORDS = {code: word for word, code in KEY_TYPES.items()}
 
 
 def all_conflicts(config: Config) -> Iterator[str]:
-    for rules in (
-        _regions,
-        _stack_names,
-        _table_names,
-        routing_conflicts,
-        cache_conflicts,
-        _tables,
-    ):
+    for rule in (_regions, _stack_names, _table_names, routing_conflicts, cache_conflicts, _tables):
         with if_valid:
-            yield from rules(config)
+            yield from rule(config)
 
 
 def _regions(config: Config) -> Iterator[str]:
@@ -97,7 +87,7 @@ def _distinct_keys(where: str, keyed: KeyedConfig) -> Iterator[str]:
 
 
 def _keys(table: TableConfig) -> Iterator[tuple[str, KeyAttribute]]:
-    """Each valid key attribute, after the name of its index if it has one."""
+    """Yields (index name, attribute) for each valid key. The table's own keys have the name ""."""
     sections: dict[str, KeyedConfig] = {"": table}
     with if_valid:
         sections |= table.indexes

@@ -20,7 +20,7 @@ def routing_conflicts(config: Config) -> Iterator[str]:
 
 
 def unlisted(config: Config, key: str, region: str) -> Iterator[str]:
-    """A slip is likelier than a missing region, and adding a region is costly."""
+    """Suggests a listed region first: a typo is likelier, and adding a region is costly."""
     with if_valid:
         if region not in config.regions:
             yield (
@@ -94,7 +94,7 @@ def _domain(config: Config) -> Iterator[str]:
 
 
 def _route53(config: Config) -> Iterator[str]:
-    """Whatever `front_door` is, as it may be the mistake."""
+    """Runs whatever `front_door` is, as that key may be the one that is wrong."""
     route53, where = config.routing.route53, "routing.route53"
     for key, policy in (("locations", "geolocation"), ("weights", "weighted")):
         with if_valid:

@@ -25,7 +25,6 @@ class CacheConfig(Section, CacheOptions):  # type: ignore[misc]  # both are froz
     nodes: Annotated[int, Field(ge=1)] | None = None
     """In each node group: a primary, and the rest as read replicas."""
     node_groups: Annotated[int, Field(ge=1)] = 1
-    """More than one is cluster mode."""
 
     @property
     def is_cluster(self) -> bool:

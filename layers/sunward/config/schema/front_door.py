@@ -23,7 +23,7 @@ class DnsName(NamedTuple):
 
     id: str
     accesses: tuple[str, ...]
-    """Which of the write name and the read name lead to it."""
+    """Which of "write" and "read" resolve to it."""
     health_check: Route
 
 
@@ -31,7 +31,7 @@ OWNER_NAME = DnsName("Owner", ("write",), Route.WRITES_HEALTH)
 
 
 def _zone_id(typed: Any) -> Any:
-    """The AWS CLI prints it as a path."""
+    """The AWS CLI prints the id as `/hostedzone/Z…`."""
     return typed.strip().upper().removeprefix("/HOSTEDZONE/") if isinstance(typed, str) else typed
 
 
@@ -60,7 +60,7 @@ class DomainConfig(Section):
 
 
 def _place(typed: str) -> str:
-    """Continents go by name, because Route 53's codes for four of them are also countries'."""
+    """Continents are named in full: four of Route 53's continent codes are also countries."""
     place = "-".join(typed.lower().replace("_", " ").split())
     if instead := {"eu": "europe", "uk": "GB"}.get(place):
         raise ValueError(f'it is not a country code: write "{instead}"')

@@ -19,7 +19,7 @@ RECOVERY_REGION = "us-east-1"
 """CloudFormation has Application Recovery Controller's types in few regions."""
 
 API_URL_OUTPUT = "ApiUrl"
-"""The output of each region's stack that commands find its API by."""
+"""The stack output from which the CLI reads a region's API URL."""
 
 Name = Annotated[
     str,
@@ -112,23 +112,23 @@ class Config(Section):
 
     @property
     def dns_names(self) -> list[DnsName]:
-        """Where no one region takes every write, the write and read names can share one."""
+        """Without a moving primary, the write and read names share one health check."""
         if self.has_moving_primary:
             return [OWNER_NAME, DnsName("Healthy", ("read",), Route.HEALTH)]
         return [DnsName("Healthy", ("write", "read"), Route.HEALTH)]
 
     @property
     def checks_ownership(self) -> bool:
-        """Homes refuse a key without one even in one region, so that a second can be added."""
+        """Homes are enforced even with one region, so that a second can be added later."""
         return self.forwards or bool(self.routing.homes)
 
     @property
     def control_table_name(self) -> str:
-        """No table that Sunward names has a dot there."""
+        """The dot avoids a clash with the other tables, which are named `{name}-{table}`."""
         return f"{self.name}.control"
 
     def nat_gateways(self, region: str) -> int:
-        """Only a cache takes functions into the VPC, and only forwarding takes them out again."""
+        """Functions join the VPC only for a cache, and need NAT only to forward requests."""
         if not (self.cache.engine.has_nodes and self.forwards):
             return 0
         return 1 if self.sandbox else self.network.zone_count(region)
@@ -141,7 +141,6 @@ class Config(Section):
         )
 
     def stamped_tables(self, region: str) -> list[str]:
-        """The sharded tables whose items this region may stamp."""
         if not self.routing.write_mode.may_stamp(region, self.tables_region):
             return []
         return [name for name, table in self.tables.items() if table.sharded_indexes]
@@ -150,7 +149,7 @@ class Config(Section):
         return [name for name in self.stamped_tables(region) if self.stamps_from_stream(name)]
 
     def followed_tables(self, region: str) -> list[str]:
-        """Those whose streams this region reads: to invalidate its cache, or else only to stamp."""
+        """Tables whose streams this region reads, to invalidate its cache or to stamp items."""
         if self.cache.engine.is_invalidated:
             return list(self.tables)
         return self.stream_stamped_tables(region)

@@ -83,7 +83,7 @@ PhysicalName = Annotated[
 
 class TableConfig(KeyedConfig, TableOptions):  # type: ignore[misc]  # both are frozen
     existing: PhysicalName | None = None
-    """A table that the stacks use and never own. The other keys then only describe it."""
+    """A table that the stacks use but do not manage. The other keys must describe it."""
     ttl_attribute: AttributeName | None = None
     capacity: Capacity = Capacity()
     cache: TableCacheConfig = TableCacheConfig()
@@ -100,6 +100,5 @@ class TableConfig(KeyedConfig, TableOptions):  # type: ignore[misc]  # both are 
         return (visible, hidden) if self.indexes[index].shards else (visible,)
 
     def index_capacity(self, index: str) -> Capacity:
-        """An index takes from its table whatever it does not set."""
         own = self.indexes[index].capacity.model_dump(exclude_none=True)
         return self.capacity.model_copy(update=own)

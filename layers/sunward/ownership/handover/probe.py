@@ -9,32 +9,31 @@ from sunward.ownership.control import ControlTable, View
 from sunward.ownership.states import Epoch
 
 PROBE_SECONDS = 12
-"""With a call to CloudWatch and a cold start, this fits the 20 s that `sunward handover` waits."""
+"""Leaves time for CloudWatch and a cold start within the 20 s that `sunward handover` waits."""
 
 _POLL_SECONDS = 0.4
 
 
 class SuccessorNotReady(Exception):
-    """A region cannot take over now."""
+    pass
 
 
 class NoAnswer(Exception):
-    """A region did not give its view."""
+    """A region did not report its epochs."""
 
 
 class Peers(Protocol):
     def is_healthy(self, region: str, url: str) -> bool: ...
 
     def epochs(self, region: str, url: str, seconds: float) -> Mapping[str, Epoch]:
-        """The highest that its replica has, by scope. Raises `NoAnswer`."""
+        """The highest epoch in that region's replica, by scope. Raises `NoAnswer`."""
 
 
 class Evidence(NamedTuple):
     unconfirmed: Collection[str]
-    """The scopes whose change the successor did not confirm."""
     cause: str
     overruled: Collection[str] = ()
-    """The scopes that it knows to have been forced from this region."""
+    """The scopes that the successor knows were taken from this region by force."""
 
 
 @dataclass
@@ -55,7 +54,7 @@ class Probe:
             raise SuccessorNotReady(evidence.cause)
 
     def run(self, view: View, scopes: Collection[str], successor: str) -> Evidence:
-        """Raise each scope's step, which pauses nothing, and wait for the successor to see it.
+        """Increment each scope's epoch, and wait for the successor to see it. Writes continue.
 
         In `view`, this region must own the scopes.
         """

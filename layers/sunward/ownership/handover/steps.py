@@ -1,4 +1,4 @@
-"""Moving a scope. Every step is one conditional write, so anyone may take the next."""
+"""Handover steps. Each is one conditional write, so any process can take the next."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ class AlreadyDraining(Exception):
 
 
 class Handovers:
-    """Methods raise `RowChanged` if another driver in this region got there first."""
+    """Methods raise `RowChanged` if another process in this region wrote the row first."""
 
     def __init__(self, control: ControlTable, clock: Clock) -> None:
         self._control = control
@@ -32,7 +32,7 @@ class Handovers:
         self._region = control.region
 
     def seed(self, first_owners: Mapping[str, str]) -> None:
-        """The lowest epoch there is, so it can displace nothing."""
+        """Records first owners at the lowest epoch, so that they never override a handover."""
         view = self._control.read()
         for scope in first_owners.keys() - view.states.keys():
             with suppress(RowChanged):
@@ -43,7 +43,7 @@ class Handovers:
     ) -> None:
         """Raises `SuccessorNotReady` before any write is paused.
 
-        Handing a scope to its own owner only ends its being forced.
+        Handing a scope to its own owner only clears `forced`.
         """
         view = self._movable(scopes)
         if successor != self._region:
@@ -55,7 +55,7 @@ class Handovers:
         self._set_ends(self._control.read())
 
     def advance(self, probe: Probe, on_abandoned: Callable[[str, str], None]) -> float | None:
-        """Take whichever steps are due. Gives when to call again, or None if all was settled.
+        """Take the steps that are due. Returns when to call again, or None if nothing drains.
 
         `on_abandoned` takes a successor that failed its last probe, and the cause.
         """
@@ -64,11 +64,8 @@ class Handovers:
         draining = self._draining_in(view)
         drained: dict[str, list[str]] = {}
         for scope, state in draining.items():
-            if (
-                state.successor
-                and state.ends_at is not None
-                and self._clock.time() >= state.ends_at
-            ):
+            ends_at = state.ends_at
+            if state.successor and ends_at is not None and self._clock.time() >= ends_at:
                 drained.setdefault(state.successor, []).append(scope)
 
         def finish(successor: str) -> None:
@@ -80,7 +77,7 @@ class Handovers:
         return min((state.ends_at or 0 for state in draining.values()), default=None)
 
     def cancel(self, scopes: Collection[str]) -> None:
-        """Cancels all that it can before it raises `NotOwner` for one that it cannot."""
+        """Cancels what it can, then raises `NotOwner` if another region owns any scope."""
         view = self._control.read()
         for scope, state in self._draining_in(view).items():
             if scope in scopes:
@@ -103,7 +100,7 @@ class Handovers:
         wait_for: Callable[[str], float],
         probe: Probe,
     ) -> None:
-        """Keep the next move on record, and begin one that has come due.
+        """Record the next scheduled move, and begin one that is due.
 
         `wait_for` gives the replication wait for a successor. `SuccessorNotReady` means that the
         move was skipped for good.
@@ -162,15 +159,14 @@ class Handovers:
         for scope, state in self._draining_in(view).items():
             if state.ends_at is None:
                 with suppress(RowChanged):
-                    self._control.record(
-                        view, scope, state.next(ends_at=self._clock.time() + state.wait)
-                    )
+                    ends_at = self._clock.time() + state.wait
+                    self._control.record(view, scope, state.next(ends_at=ends_at))
 
     def _finish(self, view: View, scopes: list[str], successor: str, probe: Probe) -> str | None:
-        """Let go of each scope, or resume it if the successor failed during the drain.
+        """Hand over each scope, or resume it if the successor failed during the drain.
 
-        Gives the cause, if it resumed any. It lets go of a scope that was forced from it meanwhile,
-        since resuming that would make two writers.
+        Returns the cause, if any was resumed. A scope that was taken by force meanwhile is handed
+        over, since resuming it would make two writers.
         """
         evidence = probe.run(view, scopes, successor)
         latest, cause = self._control.read(), None
@@ -178,7 +174,7 @@ class Handovers:
         for scope in scopes:
             state = draining.get(scope)
             if not state or state.ends_at != view.states[scope].ends_at:
-                continue  # that drain has been ended, and this may be another
+                continue  # that drain is over, and this may be a new one
             if scope in evidence.unconfirmed:
                 cause = evidence.cause
                 state = state.settled(abandoned=cause)

@@ -1,4 +1,4 @@
-"""Invalidations that could not be sent. A thread goes on trying until they are."""
+"""Invalidations that could not be sent. A background thread retries them."""
 
 import atexit
 import logging
@@ -42,11 +42,11 @@ class Backlog:
         self.pending: dict[str | Flush, Invalidation] = {}
         self._servers: Servers | None = None
         self._closed = self._trying = False
-        self._start_afresh()
-        after_fork(self._start_afresh)
+        self._reset()
+        after_fork(self._reset)
 
     def add(self, invalidations: Iterable[Invalidation], servers: Servers) -> None:
-        """They go through the `servers` that came last, whose credentials are the newest."""
+        """The whole backlog is sent through the latest `servers`, whose credentials are newest."""
         with self._lock:
             self._servers, self._closed = servers, False
             for each in invalidations:
@@ -57,11 +57,11 @@ class Backlog:
         with self._lock:
             if self._trying or not self.pending:
                 return
-            # In an empty context: the time limits of whoever starts the thread are not its own.
+            # An empty context, so that the thread does not inherit the caller's time limits.
             thread = threading.Thread(
                 target=Context().run, args=(self._retry,), name="sunward-backlog", daemon=True
             )
-            with suppress(RuntimeError):  # the interpreter is exiting, and tries once itself
+            with suppress(RuntimeError):  # the interpreter is exiting, and `_close_all` will try
                 thread.start()
                 self._trying = True
 
@@ -71,12 +71,12 @@ class Backlog:
             logger.warning("The cache has not been told of %d changes yet.", len(self.pending))
         self._closed = self._closed or servers is self._servers
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._lock = threading.RLock()  # a signal handler may write too
         self._trying = False
 
     def _merge(self, new: Invalidation) -> None:
-        """Always stores a new object: `_remove` tells by identity what was added meanwhile."""
+        """Always stores a new object, as `_remove` uses identity to spot entries added since."""
         if isinstance(new, Flush):
             self.pending[new] = Flush(*new)
         elif isinstance(old := self.pending.get(new.key), Deletion):
@@ -99,7 +99,7 @@ class Backlog:
                     return
 
     def _drain(self, deadline: float) -> bool:
-        """Whether all was sent. A node that is down holds up only its own keys."""
+        """Returns whether all was sent. A node that is down delays only its own keys."""
         with self._lock:
             servers, pending = self._servers, list(self.pending.values())
         assert servers

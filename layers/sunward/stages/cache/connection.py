@@ -1,7 +1,7 @@
 """Talking to Valkey within a time limit, behind a circuit breaker."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, groupby
 from typing import Any, TypeVar
 
@@ -24,9 +24,9 @@ LONGEST_OPEN_SECONDS = 16.0
 """How long the circuit breaker stays open. Each further failure doubles it, up to this."""
 
 _SHORTEST_SHARE = 0.1
-"""Of `timeout`. An exchange gets this long even past its deadline, or while the breaker is open."""
+"""The fraction of `timeout` that a call gets even past its deadline, or with the breaker open."""
 
-# botocore's come from getting the credentials for IAM authentication.
+# botocore's errors come from fetching credentials for IAM authentication.
 _FAILURES = (ValkeyError, ValkeyClusterException, OSError, BotoCoreError, ClientError)
 
 _LIFETIME_MS = 10_000
@@ -61,7 +61,7 @@ class Connection:
         self._open_until = 0.0
 
     def get(self, groups: Sequence[Sequence[str]], deadline: float) -> Sequence[bytes | None]:
-        """The values of the keys, in order. The keys of a group have the same hash tag."""
+        """The keys of a group must have the same hash tag."""
         return self._guarded(self.servers.get, groups, deadline) if groups else ()
 
     def run(self, commands: Sequence[Command], deadline: float, urgent: bool = False) -> list[Any]:
@@ -69,9 +69,9 @@ class Connection:
         return self._guarded(self.servers.run, commands, deadline, urgent) if commands else []
 
     def delete_matching(self, pattern: str, deadline: float) -> tuple[int, bool]:
-        """Gives how many keys it deleted, and whether there was time for all. Holds stay."""
+        """Returns the number deleted, and whether it finished in time. Holds are kept."""
         deleted, hold, pages = 0, HOLD.encode(), self.servers.scan(pattern)
-        while (keys := self._guarded(_next_page, pages, deadline, True)) is not None:
+        while (keys := self._guarded(lambda p: next(p, None), pages, deadline, True)) is not None:
             commands = [("UNLINK", key) for key in keys if not key.endswith(hold)]
             deleted += sum(self.run(commands, deadline, urgent=True))
             if self._clock.monotonic() > deadline:
@@ -102,7 +102,7 @@ class Connection:
         return result
 
     def _while_open(self, call: Callable[[A], T], argument: A) -> T:
-        """A small deletion proves nothing about large reads, so this leaves the breaker alone."""
+        """Leaves the breaker open: a small deletion can succeed while large reads still fail."""
         try:
             with until(self._clock.monotonic() + self._shortest, self._clock):
                 return call(argument)
@@ -124,10 +124,6 @@ class Connection:
                 # The type alone: Valkey's messages can quote the command, which holds an item.
                 logger.warning("The cache failed (%s). Going on without it.", type(error).__name__)
         self._meter("CacheErrors", 1, {})
-
-
-def _next_page(pages: Iterator[list[bytes]]) -> list[bytes] | None:
-    return next(pages, None)
 
 
 class SharedCounters:

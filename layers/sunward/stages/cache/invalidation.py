@@ -1,4 +1,4 @@
-"""What a change to a table requires of the cache. Each of these is safe to repeat."""
+"""The kinds of invalidation. Each is safe to repeat."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from sunward.stages.cache.keys import HOLD
 from sunward.stages.cache.servers import Command
 
 HOLD_SECONDS = 15.0
-"""How long a write whose outcome is unknown is taken to be able to land."""
+"""How long a write with an unknown outcome might still be applied."""
 
 
 class Deletion(NamedTuple):
@@ -17,12 +17,10 @@ class Deletion(NamedTuple):
 
 
 class Flush(NamedTuple):
-    """Delete every key that matches."""
-
     pattern: str
     version_key: str = ""
     key_schema: bytes = b""
-    """With `version_key`: only if the table is known there to have another key schema."""
+    """With `version_key`, flush only if the version stored there has another key schema."""
 
 
 Invalidation = Deletion | Flush
@@ -38,5 +36,4 @@ def commands_for(deletions: Iterable[Deletion], now: float) -> list[Command]:
 
 
 def is_needed(flush: Flush, version: bytes | None) -> bool:
-    """Given what its `version_key` holds."""
     return not flush.version_key or bool(version and not version.startswith(flush.key_schema))

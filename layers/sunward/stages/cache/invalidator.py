@@ -35,7 +35,7 @@ class Invalidator:
         kept = []
         held = self._store.inspect(list(latest), math.inf)
         for (slot, change), (token, answer) in zip(latest.items(), held, strict=True):
-            # Or a write's own record would undo its write-through. The token changes all the same.
+            # Keep a matching item, under a new token, or the stream would undo write-through.
             if token and answer and answer.get("Item") == _as_read(change):
                 kept.append(Replacement(Entry(slot, change.table.item_ttl), token, answer))
             else:

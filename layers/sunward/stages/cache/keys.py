@@ -1,12 +1,12 @@
 """Where things are kept in Valkey.
 
     sunward:1:{table ARN}:{digest}            a token
-    sunward:1:{table ARN}:{digest}:{request}  an answer that hangs from it
+    sunward:1:{table ARN}:{digest}:{request}  an answer (a cached response) under that token
     sunward:1:{table ARN}:{digest}:hold       while it exists, nothing is stored under the token
-    sunward:1:{table ARN}:version             what clients with no config know the table to be
+    sunward:1:{table ARN}:version             the schema version, for standalone clients
     sunward:1:schema:digest                   its ARN and key, by region and name
 
-The braces round the digest are real: in a cluster they keep a token and its answers on one node.
+The braces around a digest are a literal hash tag, which keeps a token and its answers on one node.
 Users' text only ever enters a key as a digest.
 """
 
@@ -35,7 +35,7 @@ _NOT_IN_THE_ANSWER = frozenset(
 
 
 Slot = tuple[str, str]
-"""A token's key, and the key of one answer that hangs from it. Plain, as a hit makes many."""
+"""A token's key and an answer's key. A plain tuple for speed, as a cache hit makes many."""
 
 
 class VersionCheck(NamedTuple):
@@ -49,7 +49,7 @@ def _digest(content: bytes) -> str:
 
 
 def request_name(read: Params) -> str:
-    """Tells apart the reads that hang from one token."""
+    """Distinguishes the reads that share a token."""
     if read.keys() <= _NOT_IN_THE_ANSWER:
         return WHOLE
     rest = {name: value for name, value in read.items() if name not in _NOT_IN_THE_ANSWER}
@@ -79,9 +79,8 @@ class Keys:
     def __init__(self, endpoint_url: str) -> None:
         # On AWS an ARN names one table, whichever endpoint reaches it. Emulators reuse ARNs.
         on_aws = (urlsplit(endpoint_url).hostname or "").endswith(_AWS_DOMAINS)
-        self._start = f"sunward:{FORMAT}:" + (
-            "" if on_aws else f"{_digest(endpoint_url.encode())}:"
-        )
+        endpoint = "" if on_aws else f"{_digest(endpoint_url.encode())}:"
+        self._start = f"sunward:{FORMAT}:{endpoint}"
 
     def prefix(self, arn_prefix: str) -> str:
         return self._start + arn_prefix
@@ -91,7 +90,7 @@ class Keys:
         return starting_with(f"{self._start}{arn}:{{")
 
     def all_named(self, name: str) -> str:
-        """A pattern for all that is kept of tables with this name, when the ARN is not known."""
+        """A pattern for every key of tables with this name, for when the ARN is unknown."""
         return f"{self._start}arn:*:table/{_literally(bare_name(name))}:*"
 
     def version(self, arn: str) -> str:
@@ -101,7 +100,7 @@ class Keys:
         return f"{self._start}schema:{_digest(orjson.dumps([region, bare_name(name)]))}"
 
     def checks(self, table: Table) -> list[VersionCheck]:
-        """A table from the config needs none."""
+        """Only a discovered schema needs a version check."""
         if not table.version:
             return []
         return [VersionCheck(table.name, self.version(table.arn), table.version)]
@@ -134,5 +133,5 @@ class Keys:
         return tokens
 
     def _token(self, table: Table, scope: bytes) -> str:
-        """A scope starts with a word and an item's identity with a digit, so they never meet."""
+        """Scopes start with a word and item identities with a digit, so they cannot collide."""
         return f"{self._start}{table.arn}:{{{_digest(scope)}}}"

@@ -1,4 +1,4 @@
-"""Which cached answers a read is made of."""
+"""Plans: the cache entries that a read needs, and how to fetch the missing ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,17 +16,16 @@ from sunward.stages.cache.scripts import Entry
 MAX_BATCH_KEYS = 100
 
 _LONGEST_PROJECTION = MAX_EXPRESSION_LENGTH - 128
-"""In a batch, which must leave room to add the key."""
+"""A batch's projection must leave room to add the key attributes."""
 
 _NOT_CACHED = ("ResponseMetadata", "ConsumedCapacity")
 
 
 class Plan(Protocol):
-    """A position is an index into `slots`."""
+    """A position is an index into `slots` and `tables`."""
 
     slots: list[Slot]
     tables: list[str]
-    """The table of each slot."""
     checks: list[VersionCheck]
     always_fetches: bool
 
@@ -36,7 +35,7 @@ class Plan(Protocol):
         """The request that fetches these positions."""
 
     def answers(self, missing: Sequence[int], fetched: Params) -> list[Params | None]:
-        """What the response to that request holds for each. None is "not processed"."""
+        """Each position's answer in the response to `narrowed`, or None if unprocessed."""
 
     def response(self, answers: Sequence[Params | None], fetched: Params | None) -> Params:
         """The caller's response, from every position's answer and the table's response."""
@@ -63,12 +62,9 @@ class Single:
         return Entry(self.slots[0], self._ttl, self._settle)
 
     def narrowed(self, missing: Sequence[int]) -> Params:
-        # A replica that lags would have its old answer cached for the whole TTL.
-        return (
-            self._params
-            if "IndexName" in self._params
-            else {**self._params, "ConsistentRead": True}
-        )
+        # Read consistently, or a stale answer could be cached for the whole TTL.
+        params = self._params
+        return params if "IndexName" in params else {**params, "ConsistentRead": True}
 
     def answers(self, missing: Sequence[int], fetched: Params) -> list[Params | None]:
         if not self._is_for_the_key(fetched.get("Item", {})):
@@ -84,7 +80,7 @@ class Single:
         return response
 
     def _is_for_the_key(self, item: Item) -> bool:
-        """A wrong answer, whatever mixed it up, must not be handed on to every other reader."""
+        """Guards against caching an item under another item's key."""
         key = [part for part in self._table.key if part.name in item]
         try:
             return not key or identity(key, item) == identity(key, self._params["Key"])
@@ -93,7 +89,7 @@ class Single:
 
 
 class Batch:
-    """A `BatchGetItem`, as the same answers that a `GetItem` for each key would have."""
+    """A `BatchGetItem`. Each key shares its cache entry with the equivalent `GetItem`."""
 
     def __init__(self, params: Params) -> None:
         self._params = params
@@ -156,7 +152,7 @@ class Batch:
         return response
 
     def _with_key(self, name: str) -> tuple[Params, list[str]]:
-        """Items come back in any order, so only their keys can say which is which."""
+        """Project the key too: items return in any order, and are matched by key."""
         return also_projecting(self._reads[name], [part.name for part in self._cached[name].key])
 
     def _address(self, position: int) -> tuple[str, bytes]:
@@ -171,7 +167,7 @@ class Planner:
     _settle: float
 
     def plan(self, request: Request) -> Plan | None:
-        """None means that the read goes straight to the table, which also refuses bad ones."""
+        """None if the read bypasses the cache. Invalid reads do, for DynamoDB to reject."""
         operation, params = request.operation, request.params
         try:
             if params.get("ReturnConsumedCapacity", "NONE") not in ("NONE", "TOTAL", "INDEXES"):
@@ -217,14 +213,14 @@ class Planner:
             return None
         token = self._page_token(table, params)
         index = table.indexes.get(params.get("IndexName", ""))
-        # Apart from the pages of 0.1.0, which would refuse the `LastEvaluatedKey` of these.
+        # A separate key from 0.1.0's pages, as 0.1.0 would reject this `LastEvaluatedKey`.
         kind = f"Sharded{request.operation}" if index and index.shards else request.operation
         slot = token, f"{token}:{kind}:{request_name(params)}{table.answer_suffix}"
         settle = self._settle if "IndexName" in params and not table.caching.keep_pages else 0
         return Single(params, table, self._keys, slot, table.caching.query_ttl, settle)
 
     def _page_token(self, table: Table, params: Params) -> str:
-        """The narrowest token that every write to the page deletes. The table's always is one."""
+        """The narrowest token that every write to the page deletes. Falls back to the table's."""
         if table.caching.keep_pages:
             return self._keys.kept_pages(table)
         if "IndexName" not in params:

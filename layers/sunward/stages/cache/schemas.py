@@ -1,6 +1,6 @@
 """The schemas that standalone clients have discovered, kept in the cache for the others.
 
-A table can be made again with another key, and then a client that remembers the old one would
+A table can be recreated with another key, and then a client that remembers the old one would
 delete the wrong tokens. So each read and write checks the table's version in the same round trip.
 """
 
@@ -14,7 +14,7 @@ from sunward.stages.cache.invalidation import Deletion, Flush, Invalidation
 from sunward.stages.cache.store import Store
 
 _LIFETIME_MS = 365 * 24 * 3600 * 1000
-"""It has one so that a cache that evicts only keys with a TTL can evict these."""
+"""A TTL lets a `volatile-*` eviction policy evict these keys."""
 
 
 class SharedSchemas:
@@ -24,18 +24,18 @@ class SharedSchemas:
         self._region = region
 
     def announce(self, table: Table, deadline: float) -> None:
-        """Record a table that has just been described. A new version voids the old's answers."""
+        """Record a table that was just described. A new version flushes its cached answers."""
         record = orjson.dumps([table.arn, table.name, [list(part) for part in table.key]])
         commands = [
             ("SET", self._keys.schema(self._region, table.name), record, "PX", _LIFETIME_MS),
             ("SET", self._keys.version(table.arn), table.version, "PX", _LIFETIME_MS, "GET"),
         ]
-        with suppress(CacheUnreachable):  # the next read finds the version wrong, and comes back
+        with suppress(CacheUnreachable):  # the next read fails its version check, and retries this
             if self._store.connection.run(commands, deadline)[1] not in (None, table.version):
                 self._store.invalidate([Flush(self._keys.answers_of(table.arn))], deadline)
 
     def recall(self, name: str, deadline: float) -> Table | None:
-        """The table as a client that caches it last saw it, for a writer that cannot see it."""
+        """The schema that another client recorded, for a writer that cannot describe it."""
         command = ("GET", self._keys.schema(self._region, name))
         (record,) = self._store.connection.run([command], deadline, urgent=True)
         if not record:
@@ -45,7 +45,7 @@ class SharedSchemas:
         return Table(name, partition_key, sort_key, arn)
 
     def changed(self, name: str, arn: str | None, deadline: float) -> None:
-        """A table or one of its indexes has been made or deleted, or may have been."""
+        """Call when a table or one of its indexes may have been created or deleted."""
         invalidations: list[Invalidation] = (
             [Deletion(self._keys.version(arn)), Flush(self._keys.answers_of(arn))]
             if arn

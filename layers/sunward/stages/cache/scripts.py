@@ -1,16 +1,16 @@
 """How answers are stored, and the Lua scripts that keep them fresh.
 
-A token is a random value kept for an item, a partition or a table. Each answer is stored behind a
-copy of its token, and is valid only while the two are equal. So deleting a token invalidates every
-answer under it, and losing any key to eviction costs only a miss.
+A token is a random value kept for an item, a partition or a table. An answer (a cached response) is
+prefixed with a copy of its token, and is valid only while the two are equal. So deleting a token
+invalidates every answer under it, and losing any key to eviction costs only a miss.
 
 A reader claims the token before it reads the table. If a write comes between that read and the
 fill, the token is gone or different, and the fill does nothing. A token ends with the time at which
 it was made, on the cache's clock.
 
-A writer replaces its tokens with a lease before writing. If an item's is still there afterwards, no
-other write has finished or begun meanwhile, and the writer may store its item. An answer read under
-a lease lasts only a moment, in case the writer dies before it can invalidate.
+A writer replaces its tokens with a lease before writing. If an item's lease survives, no other
+write has begun or finished meanwhile, and the writer may store its item. An answer read under a
+lease expires quickly, in case the writer dies before it can invalidate.
 
 A write whose outcome is unknown leaves a hold. Until that expires, no token is made.
 """
@@ -28,13 +28,13 @@ from sunward.stages.cache.keys import HOLD, Slot
 from sunward.stages.cache.servers import Command
 
 FILL_SECONDS = 1.0
-"""How long other readers leave a fill to the one that began it."""
+"""How long other readers wait for the reader that is filling an entry."""
 
 _TOKEN_MARGIN_MS = 60_000
 _RANDOM_BYTES = 12
 
 _LEASE = b"0"
-"""What a lease has in place of a time of birth."""
+"""A lease ends with this instead of a creation time."""
 _UNDER_LEASE_MS = 1000
 
 # What follows the token in a stored value.
@@ -90,11 +90,11 @@ class Entry(NamedTuple):
     slot: Slot
     ttl: float
     settle: float = 0
-    """An index may lag this long, so a page read under a younger token cannot outlast that."""
+    """How long an index may lag. A page read under a younger token expires when that time is up."""
 
 
 class Claim(NamedTuple):
-    """A token, got before reading the table."""
+    """A token, claimed before reading the table."""
 
     entry: Entry
     token: bytes
@@ -135,7 +135,7 @@ def lease_commands(tokens: Iterable[str], seconds: float) -> tuple[bytes, list[C
 
 def fill_command(claim: Claim, answer: Params | None) -> Command:
     slot, token = claim.entry.slot, claim.token
-    if answer is None or not (held := _held(token, answer)):
+    if answer is None or not (held := _encode(token, answer)):
         return _script(_ABANDON, slot, token)
     return _script(_FILL, slot, token, held, _expiry(claim), int(not _is_lease(token)))
 
@@ -143,13 +143,13 @@ def fill_command(claim: Claim, answer: Params | None) -> Command:
 def replace_command(replacement: Replacement) -> Command:
     entry, lease, answer = replacement
     token = _new_token()
-    if held := _held(token, answer):
+    if held := _encode(token, answer):
         return _script(_REPLACE, entry.slot, lease, token, held, _ms(entry.ttl))
     return ("DEL", entry.slot[0])
 
 
 def _script(source: str, slot: Slot, *arguments: bytes | int) -> Command:
-    # The whole source each time: it is short, and a new or restarted node needs no preparing.
+    # EVAL, not EVALSHA: the source is short, and a new or restarted node needs no SCRIPT LOAD.
     return ("EVAL", source, 3, *slot, slot[0] + HOLD, *arguments)
 
 
@@ -180,8 +180,8 @@ def _expiry(claim: Claim) -> int:
     return expiry
 
 
-def _held(token: bytes, answer: Params) -> bytes | None:
-    """None if the answer cannot be written down, and so is not cached."""
+def _encode(token: bytes, answer: Params) -> bytes | None:
+    """None if the answer cannot be serialized, and so is not cached."""
     with suppress(TypeError):
         return token + _JSON + orjson.dumps(answer)
     with suppress(TypeError):

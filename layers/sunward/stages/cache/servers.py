@@ -1,4 +1,4 @@
-"""One Valkey primary, or a cluster, behind the same few methods. Making either does no I/O."""
+"""One interface to a Valkey primary or a cluster. Making either does no I/O."""
 
 import os
 import random
@@ -32,7 +32,7 @@ _SCAN_COUNT = 1000
 
 
 class Node:
-    """Uses valkey-py's connections without its client, whose bookkeeping is a third of a hit.
+    """Uses valkey-py's connections without its client, which adds half to a cache hit's time.
 
     That client probes a connection before each use. This finds a dead one by using it.
     """
@@ -76,7 +76,7 @@ class Node:
 
 
 def _reply(connection: Any) -> Any:
-    """Hanging up at the first refusal could cost the deletions that were sent after it."""
+    """Returns errors: disconnecting at the first could lose the deletions sent after it."""
     try:
         return connection.read_response()
     except ResponseError as refusal:
@@ -92,7 +92,7 @@ class Servers(Protocol):
     def scan(self, pattern: str) -> Iterator[list[bytes]]: ...
 
     def by_node(self, keys: list[str]) -> list[list[str]]:
-        """The keys, grouped by where they were last known to be."""
+        """The keys, grouped by their last known node."""
 
     def disconnect(self) -> None: ...
 
@@ -168,7 +168,7 @@ class Cluster:
 
     def _connected(self) -> Any:
         if not (cluster := self._cluster):
-            # In any order, or a node that is silent would use up the time of every attempt.
+            # Shuffled, or one unresponsive node could use up the time of every attempt.
             addresses = list({self._seed, *self._known})
             random.SystemRandom().shuffle(addresses)
             cluster = self._cluster = self._last_cluster = ValkeyCluster(
@@ -187,7 +187,7 @@ class Cluster:
             slot = cluster.keyslot(command[3 if command[0] == "EVAL" else 1])
             node = cluster.nodes_manager.get_node_from_slot(slot, any_node)
             pipeline.execute_command(*command, target_nodes=node)
-        # Left to itself it repeats each failed command alone, with a time-out for every one.
+        # By default valkey-py retries each failed command separately, each with a full time-out.
         results: list[Any] = pipeline.send_cluster_commands(
             pipeline.command_stack, raise_on_error=False, allow_redirections=False
         )
@@ -220,7 +220,7 @@ def servers_for(cache: Cache, session: Session, region: str, iam_name: str | Non
         }
         parts = urlsplit(url.strip())
         if parts.scheme in ("valkeys", "rediss"):
-            # As a plain URL, or the scheme's own connection class would win.
+            # Use the plain scheme, or valkey-py would override `connection_class`.
             parts = parts._replace(scheme="valkey")
             options["connection_class"] = VerifiedConnection
         if iam_name:

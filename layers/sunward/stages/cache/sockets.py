@@ -16,7 +16,7 @@ from valkey import Connection, SSLConnection
 from sunward.core.sockets import bound_socket, capped_timeout
 
 _in_flight: dict[tuple[int, str], Future[list[str]]] = {}
-"""By process and name. Callers share a lookup, so a silent resolver holds up only one thread."""
+"""By process id and host. Callers share a lookup, so a hung resolver blocks only one thread."""
 
 
 class BoundedConnection(Connection):

@@ -1,4 +1,4 @@
-"""The cache stage: reading through the cache. `Writer` takes the writes."""
+"""Serves reads and passes writes to `Writer`."""
 
 from contextlib import suppress
 
@@ -69,7 +69,7 @@ class CacheStage:
     def _claim_missing(
         self, request: Request, plan: Plan, answers: list[Params | None]
     ) -> dict[int, Claim]:
-        """Fills in the answers that arrive meanwhile, and gives a claim for each of the others."""
+        """Adds newly cached answers to `answers`, and returns a claim for each of the rest."""
         missing = [position for position, answer in enumerate(answers) if answer is None]
         entries = [plan.entry(position) for position in missing]
         claimed = self._claim_or_wait(entries, plan.checks, request.deadline)

@@ -33,7 +33,7 @@ _LONGEST_WRITE_SECONDS = 45
 
 
 class TableChanged(Exception):
-    """The cache does not know a table to be what this client remembers."""
+    """The table's version in the cache is missing, or differs from this client's."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -48,7 +48,7 @@ class Store:
     def __init__(
         self, connection: Connection, keys: Keys, clock: Clock, backlog: Backlog | None = None
     ) -> None:
-        """Without a backlog, an invalidation that fails is the caller's to repeat."""
+        """Without a backlog, the caller must retry a failed invalidation."""
         self.connection = connection
         self.keys = keys
         self.counters = SharedCounters(connection, keys)
@@ -69,7 +69,6 @@ class Store:
     def inspect(
         self, slots: Sequence[Slot], deadline: float
     ) -> list[tuple[bytes | None, Params | None]]:
-        """Each slot's token and answer."""
         values = self.connection.get(slots, deadline)
         pairs = zip(values[::2], values[1::2], strict=True)
         return [(token, read_answer(token, held)) for token, held in pairs]
@@ -100,7 +99,7 @@ class Store:
         deadline: float,
         replacements: Collection[Replacement] = (),
     ) -> list[Flush]:
-        """Gives the flushes that were needed. What is not sent goes to the backlog."""
+        """Returns the flushes that were needed. On failure, everything goes to the backlog."""
         flushes = [each for each in invalidations if isinstance(each, Flush)]
         try:
             commands: list[Command] = [
@@ -118,7 +117,7 @@ class Store:
             for flush in needed:
                 if not self.connection.delete_matching(flush.pattern, deadline)[1]:
                     raise CacheUnreachable("a flush ran out of time")
-        except BaseException:  # such as KeyboardInterrupt, which undoes no write
+        except BaseException:  # even KeyboardInterrupt, as the table is already written
             if self._backlog:
                 tokens = [Deletion(each.entry.slot[0]) for each in replacements]
                 self._backlog.add([*invalidations, *tokens], self.connection.servers)
@@ -126,7 +125,7 @@ class Store:
         return needed
 
     def flush(self, arn_prefix: str, deadline: float) -> tuple[int, bool]:
-        """Delete these tables' keys. Gives how many, and whether there was time for all."""
+        """Delete these tables' keys. Returns how many, and whether it finished in time."""
         pattern = starting_with(self.keys.prefix(arn_prefix))
         return self.connection.delete_matching(pattern, deadline)
 

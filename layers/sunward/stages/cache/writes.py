@@ -35,7 +35,7 @@ class _Touched(NamedTuple):
 class _Writes(NamedTuple):
     touched: list[_Touched]
     unknown: list[Write]
-    """To tables whose key this client does not know, or that do not fit the key it knows."""
+    """Writes whose table's key schema is unknown, or does not match the item."""
 
     @property
     def cached(self) -> list[_Touched]:
@@ -71,7 +71,7 @@ class Writer:
         except BaseException as error:
             refused = isinstance(error, ClientError | BotoCoreError) and not may_have_applied(error)
             with suppress(CacheUnreachable):
-                # Even a refusal may follow an attempt that landed, or a batch's earlier part.
+                # Even a refusal may follow an applied attempt, or an applied part of a batch.
                 self._finish(request, writes, lease, None, may_land_later=not refused)
             raise
         try:
@@ -160,23 +160,21 @@ class Writer:
     def _recalled(
         self, request: Request, unknown: list[Write], applied: bool, flushes: list[Invalidation]
     ) -> list[_Touched]:
-        """Others may cache a table that this client does not know. If so, they recorded its key."""
+        """Look up unknown tables in the shared schemas, as other clients may cache them."""
         if not unknown:
             return []
         names = {write.table_name for write in unknown}
         if applied:
             for name in names:
                 if self._catalog.get(name, request):
-                    self._catalog.forget(
-                        name
-                    )  # the write fitted the table, so the key is out of date
+                    self._catalog.forget(name)  # DynamoDB took the write, so our schema is stale
         try:
             tables = {name: self._schemas.recall(name, request.deadline) for name in names}
         except CacheUnreachable:
             flushes += (Flush(self._keys.all_named(name)) for name in names)
             return []
-        touched, misfits = self._classify(unknown, tables.get)
-        for write in misfits if applied else ():
+        touched, mismatched = self._classify(unknown, tables.get)
+        for write in mismatched if applied else ():
             if table := tables[write.table_name]:
                 flushes.append(Flush(self._keys.answers_of(table.arn)))
         return touched
@@ -186,7 +184,7 @@ class Writer:
     ) -> dict[Slot, Params]:
         """What a `GetItem` would now give, for each item where that is certain."""
         if request.operation == "TransactWriteItems":
-            return {}  # a repeated token succeeds without writing anything
+            return {}  # a repeated ClientRequestToken succeeds without writing
         left = _writes_of("BatchWriteItem", {"RequestItems": response.get("UnprocessedItems", {})})
         tables = {item.write.table_name: item.table for item in cached}
         unprocessed = {item.slot for item in self._classify(left, tables.get).touched}

@@ -66,7 +66,6 @@ def from_sort_key(query: Params, index: Index, start: Item, inclusive: bool) -> 
 
 
 def with_conditions(query: Params, conditions: Conditions) -> Params:
-    """The query with these as its key condition."""
     if "KeyConditions" in query:
         return {**query, "KeyConditions": _legacy(conditions)}
     names, values = _placeholders_in(query, "FilterExpression", "ProjectionExpression")
@@ -83,7 +82,6 @@ def with_conditions(query: Params, conditions: Conditions) -> Params:
 
 
 def unfiltered(query: Params) -> Params:
-    """The query for the same keys, with no filter and no projection."""
     names, values = _placeholders_in(query, "KeyConditionExpression")
     kept = {name: part for name, part in query.items() if name in _KEY_FIELDS}
     placeholders = {"ExpressionAttributeNames": names, "ExpressionAttributeValues": values}
@@ -91,7 +89,7 @@ def unfiltered(query: Params) -> Params:
 
 
 def as_stored(attribute: KeyAttribute, value: Value) -> Value:
-    """Binary becomes bytes, however it was given. Raises one of `MALFORMED` if it is no key."""
+    """Converts binary to bytes. Raises one of `MALFORMED` if the value is not a valid key."""
     content = key_bytes(attribute, value)
     if not 0 < len(content) <= _MAX_KEY_BYTES:
         raise ValueError("a key cannot be empty, or this long")
@@ -139,7 +137,7 @@ def _conditions_of(query: Params) -> Conditions:
 
 
 def _clauses(tokens: list[str]) -> Iterator[tuple[str, str, list[str]]]:
-    """Only AND can join them, so parentheses mean nothing. DynamoDB checks the rest."""
+    """Only AND can join clauses, so parentheses are ignored. DynamoDB checks the rest."""
     for _ in ("partition key", "sort key"):
         match tokens:
             case [_, name, ",", prefix, *rest]:

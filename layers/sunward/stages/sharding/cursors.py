@@ -1,7 +1,7 @@
 """The forms that a sharded index's `ExclusiveStartKey` can have.
 
-It is an ordinary key of the index, with or without the stamp. Or it is a cursor from the first
-release, which holds the last key that was taken from each shard.
+It is an ordinary key of the index, with or without the stamp. Or it is a cursor from version
+0.1.0, which holds the last key that was taken from each shard.
 """
 
 import zlib
@@ -18,7 +18,7 @@ from sunward.core.values import Item
 from sunward.stages.sharding.conditions import as_stored
 
 KEEP_STAMP = "KeepStampInLastEvaluatedKey"
-"""A parameter for callers whose own cursors are opaque. The stamp saves looking for the item."""
+"""A parameter for callers with opaque cursors. Keeping the stamp saves finding the item's shard."""
 
 Position = Item | Literal["start", "end"]
 
@@ -27,7 +27,6 @@ _MAX_BYTES = 4 * 1024 * 1024
 
 
 def full_key(table: Table, index: Index) -> tuple[KeyAttribute, ...]:
-    """The attributes of an ordinary key of the index."""
     return tuple(dict.fromkeys((*index.key, *table.key)))
 
 
@@ -58,7 +57,7 @@ def from_cursor(table: Table, index: Index, cursor: Item) -> list[Position]:
         ]
     except (*MALFORMED, zlib.error, RecursionError):
         raise _invalid("Query", table, index) from None
-    # Regions can disagree on the number while an index grows. The new shards are empty then.
+    # Regions can disagree on `shards` while an index grows. The new shards are still empty.
     return positions + ["start"] * (index.shards - len(positions))
 
 

@@ -1,8 +1,8 @@
 """Which shard a start key is in.
 
 The hash says where an item is written now. One written before `shards` grew is elsewhere, and it
-moves when it is next written. So the shard that this process last saw it in comes first, then the
-shard that holds it now. If it has left the index, its neighbours tell which count stamped it.
+moves when it is next written. So use the shard where this process last saw the item, or else search
+the shards. If the item has left the index, infer the shard count from its neighbours' stamps.
 """
 
 from collections import OrderedDict
@@ -29,7 +29,7 @@ class Locator:
         self._table = table
         self._index = index
         self._key = full_key(table, index)
-        # Each step on it is atomic, so it needs no lock.
+        # Each operation on this is atomic, so it needs no lock.
         self._seen: OrderedDict[int, tuple[int, Stopwatch]] = OrderedDict()
 
     def saw(self, key: Item, shard: int) -> None:
@@ -77,7 +77,7 @@ class Locator:
         tied = items and identity(index.key, items[-1]) == identity(index.key, key)
         if not tied or self._is_among(key, items):
             return items
-        # Ties cannot be asked for by the table's key. So step back from it, then forward again.
+        # A query cannot select among ties by table key. So step back from the key, then forward.
         query = with_conditions(query, equal)
         back = {"ExclusiveStartKey": key | stamped, "ScanIndexForward": False}
         for before in reads.look_at(query | back):

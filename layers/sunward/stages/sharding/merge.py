@@ -1,10 +1,10 @@
 """One page of a query, merged from every shard.
 
 Items are ordered by sort key, then by shard, then as their shard orders them. A key and its shard
-therefore say where every shard resumes: its own from the key, and the others from its sort key.
+therefore say where every shard resumes: that shard after the key, the others at its sort key.
 
-The merge stops at a shard that has been read no further, and reads on. So nothing is given out
-that an unread item should have come before.
+When the next shard in order has nothing buffered, the merge fetches more before it continues. So
+no item is returned ahead of an unread item that sorts before it.
 
 Where a page ends depends only on the query and the items, never on earlier pages. boto3's
 paginators rely on that: they resume within a page by fetching it again and skipping some of it.
@@ -28,7 +28,7 @@ from sunward.stages.sharding.stamps import stamp
 PAGE_BYTES = 1024 * 1024
 
 _FIRST_ITEMS = 4
-# A few items may be unlike the rest, so a round asks for at most this many times those read so far.
+# Item sizes vary, so a round asks for at most this multiple of the items read so far.
 _GROWTH_IN_ONE_SHARD = 8
 _GROWTH_IN_ALL_SHARDS = 32
 _SMALL_ITEM_BYTES = 1024
@@ -42,7 +42,7 @@ class Merge:
         self._forward = query.get("ScanIndexForward", True)
         self._first = min if self._forward else max
         self._limit = query.get("Limit", math.inf)
-        # Then every shard is asked at once. With no sort key, the first may fill the page alone.
+        # Short pages query all shards at once. With no sort key, one shard may fill the page.
         self._is_short = self._limit <= 2 * index.shards and index.sort_key is not None
         self._is_projected = not query.keys().isdisjoint(PROJECTIONS)
         self._counting = query.get("Select") == "COUNT"
@@ -88,12 +88,11 @@ class Merge:
             shard.start_after(position)
 
     def page(self) -> Params:
-        """Its `LastEvaluatedKey` still has the stamp."""
         while (shard := self._next_shard()) and (room := self._room()) > 0:
             if shard.steps:
                 self._take(shard.take())
                 continue
-            # What a filter dropped counts as read, as in DynamoDB, once the page has moved on.
+            # As in DynamoDB, filtered-out items count as read, once the page has made progress.
             lacking = room - self._filtered_out if self.taken else room
             if lacking <= 0:
                 break
@@ -127,26 +126,26 @@ class Merge:
             self._tied += 1
 
     def _limits(self, waited_for: Shard, lacking: float) -> dict[Shard, int]:
-        """Which shards to ask next, and for how many items. What the page leaves is paid for."""
+        """Which shards to query next, and for how many items. Unused items still cost reads."""
         read, lacking = self._sizes.items_read, math.ceil(lacking)
         self._waited_for.add(waited_for)
-        # One shard shows the items' size first. In a long tie it may fill the page alone.
+        # Query one shard first, to learn the item size. In a long tie it may fill the page.
         if len(self._waited_for) == 1 and not self._is_short:
             return {waited_for: min(lacking, _GROWTH_IN_ONE_SHARD * read or _FIRST_ITEMS)}
         if not self._is_short:
             lacking = min(lacking, _GROWTH_IN_ALL_SHARDS * max(read, 1))
         if self._continues_the_tie(waited_for) and self._tied > max(lacking / 4, 1):
             return {waited_for: lacking}
-        # A shard's share varies by about its square root. Room for that is cheap in small items.
+        # A shard's share varies by about its square root. Allow twice that for small items.
         unfinished = [shard for shard in self._shards if shard.has_more]
         mean = lacking / len(unfinished)
         margin = math.sqrt(mean) * (2 if 0 < self._sizes.average < _SMALL_ITEM_BYTES else 1)
         share = min(lacking, math.ceil(mean + margin))
-        # Those about to run dry go too, or each would cost a round trip of its own.
+        # Refill nearly empty shards too, or each would cost a round trip of its own.
         return {shard: share for shard in unfinished if len(shard.steps) <= share // 2}
 
     def _continues_the_tie(self, shard: Shard) -> bool:
-        """Whether the next item with the latest sort key, if there is one, is likely to be its."""
+        """Whether this shard is likely to hold the next item with the current sort key."""
         is_next = abs(shard.number - self._rank.shard) <= 1
         return is_next and shard.next_rank == self._rank._replace(shard=shard.number)
 
@@ -165,7 +164,7 @@ class Merge:
         return self.taken[-1].key | stamp(self._index, self._rank.shard)
 
     def _has_passed_the_cursor(self) -> bool:
-        """A cursor can be further on in some shards. Until they are passed, a key would repeat."""
+        """Until the merge passes the cursor in every shard, a plain key would repeat items."""
         given = list(zip(self._shards, self._cursor, strict=False))
         if not all(self._has_passed(shard, key) for shard, key in given if isinstance(key, dict)):
             return False

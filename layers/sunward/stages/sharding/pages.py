@@ -27,7 +27,7 @@ class Pages:
     def query(self, query: Params, reads: Reads) -> Params:
         has_condition = query.get("KeyConditionExpression", "").strip() or "KeyConditions" in query
         if not has_condition or query.get("Limit", 1) < 1:
-            return reads.send(query)  # to be refused in DynamoDB's words
+            return reads.send(query)  # for DynamoDB to reject with its own message
         self._check(query, reads)
         merge = Merge(self._table, self._index, query, reads)
         if (start := query.get("ExclusiveStartKey")) is not None:
@@ -60,7 +60,7 @@ class Pages:
         return key, self._locator.shard_of(key, reads, forward) if shard is None else shard
 
     def _check(self, query: Params, reads: Reads) -> None:
-        """What DynamoDB would refuse, but the shards' queries would hide or have to parse first."""
+        """Reject invalid queries that rewriting for each shard would hide or have to parse."""
         for field in ("KeyConditionExpression", "FilterExpression", "ProjectionExpression"):
             if (size := len(query.get(field, "").encode(errors="replace"))) > MAX_EXPRESSION_LENGTH:
                 message = (

@@ -1,7 +1,7 @@
 """Ranges of sort keys, and the one condition that selects each.
 
 DynamoDB allows one condition on the sort key, and only BETWEEN has two bounds. It includes both,
-so an exclusive bound becomes the next possible key. There always is one, or none at all, because
+so an exclusive bound becomes the next possible key. That key is well defined, if it exists, because
 keys have a limited length and numbers a limited precision.
 """
 

@@ -23,7 +23,7 @@ class Reads:
         self._metadata: Params = {}
 
     def send(self, params: Params, operation: str = "Query") -> Params:
-        """Always asks for the cost, which tells how much a filter or a projection left out."""
+        """Always requests consumed capacity, which `Sizes` needs."""
         level = "TOTAL" if self._asked == "NONE" else self._asked
         request = self._request.with_params(params | {"ReturnConsumedCapacity": level}, operation)
         response = self._following.send(request).response
@@ -34,12 +34,12 @@ class Reads:
         return response
 
     def refuse(self, query: Params, message: str) -> NoReturn:
-        """In DynamoDB's words. `message` is for an emulator that lets the query through."""
+        """Send an invalid query to get DynamoDB's error. `message` is for lax emulators."""
         self.send(query)
         raise InvalidRequest.of("Query", message)
 
     def look_at(self, query: Params) -> list[Params]:
-        """The first items of a query of Sunward's own. The caller's policy need not allow it."""
+        """The first items of an internal query, or none if the caller's IAM policy denies it."""
         try:
             page = self.send(query)
             while not page["Items"] and "LastEvaluatedKey" in page:
@@ -57,9 +57,9 @@ class Reads:
 
 
 class Sizes:
-    """A read's cost tells its size, whatever a filter or a projection left out.
+    """Estimates item size from consumed capacity, which filters and projections do not reduce.
 
-    A small read costs the minimum, as does any read of an emulator. Then whole items must tell.
+    Small reads and emulators report only the minimum. Then unprojected items are measured.
     """
 
     def __init__(self, reads: Reads) -> None:
@@ -77,8 +77,7 @@ class Sizes:
             return self._charged_bytes / max(self.items_read, 1)
         return self._whole_bytes / max(self._whole_items, 1)
 
-    def add(self, query: Params, page: Params, sizes: list[int]) -> None:
-        """`sizes` are those of the page's items."""
+    def add(self, query: Params, page: Params, item_sizes: list[int]) -> None:
         if not page["ScannedCount"]:
             return
         units = page.get("ConsumedCapacity", {}).get("CapacityUnits", 0.5)
@@ -87,7 +86,7 @@ class Sizes:
         self.items_read += page["ScannedCount"]
         self._to_sample = query
         if query.keys().isdisjoint(PROJECTIONS):
-            self._add_whole(sizes)
+            self._add_whole(item_sizes)
 
     def sample_if_unknown(self) -> None:
         if self._to_sample and not self.average:

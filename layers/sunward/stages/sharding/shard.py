@@ -1,4 +1,4 @@
-"""One shard's part in a query."""
+"""The read position and buffered items of one shard in a query."""
 
 from collections import deque
 from typing import Any, NamedTuple
@@ -56,17 +56,16 @@ class Shard:
 
     @property
     def has_more(self) -> bool:
-        """Whether there is more to fetch."""
         return self._fetched != "end"
 
     @property
     def next_rank(self) -> Rank:
-        """Nothing that it has yet to give comes before this."""
+        """A lower bound on the rank of the shard's remaining items."""
         return self.steps[0].rank if self.steps else self._reached
 
     @property
     def position(self) -> Position:
-        """Where the next page starts. With no step waiting, all that was fetched is behind it."""
+        """Where the next page starts: after all that was fetched, if nothing is buffered."""
         return self._taken if self.steps else self._fetched
 
     def rank_of(self, key: Item) -> Rank:
@@ -74,14 +73,13 @@ class Shard:
         return Rank(0, sort_order(key[sort_key.name]) if sort_key else 0, self.number)
 
     def query(self, limit: int) -> Params:
-        """The request for what follows all that has been fetched."""
         query = {**self._query, "Limit": limit}
         if isinstance(self._fetched, dict):
             query["ExclusiveStartKey"] = self._fetched | self._stamp
         return query
 
     def receive(self, page: Params) -> list[int]:
-        """Gives the sizes of the page's items."""
+        """Buffers the page, and returns its items' sizes."""
         steps = [self._step(item, item) for item in page["Items"]]
         self.steps.extend(steps)
         if last_key := page.get("LastEvaluatedKey"):

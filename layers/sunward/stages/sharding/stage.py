@@ -1,4 +1,4 @@
-"""The stages that add stamps to writes and merge pages, and that hide stamps from callers."""
+"""`ShardStage`, and the hiding of stamps from callers."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress

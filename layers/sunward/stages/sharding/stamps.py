@@ -53,7 +53,7 @@ def stamped(table: Table, action: str, write: Params) -> Params:
 
 
 def _is_invalid(update: Params) -> bool:
-    """In a way that a stamp would hide from DynamoDB, by filling in what is empty or missing."""
+    """Whether the update has an empty or missing part that adding a stamp would hide."""
     placeholders = [update[field] for field in _PLACEHOLDERS if field in update]
     if not all(placeholders) or (placeholders and _EXPRESSIONS.isdisjoint(update)):
         return True
@@ -74,7 +74,7 @@ class Stamper:
         return self._owns(table, None)
 
     def is_due(self, table: Table, item: Item) -> bool:
-        """Any shard that is read will do, so stamping never loops, and growth moves nothing."""
+        """Accepts any shard that queries read, so stamping never loops or moves items."""
         lacking = (
             not _is_in_a_shard(each, item) for each in table.sharded_indexes if each.holds(item)
         )

@@ -1,7 +1,7 @@
 """Throttle keys: the tables, indexes and partitions that DynamoDB throttles separately.
 
 A delete, or an update that leaves an index's key alone, may or may not touch that index. It is
-assumed not to, until that index has throttled it.
+assumed not to, until that index throttles the request.
 """
 
 from collections import Counter
@@ -30,7 +30,7 @@ class ThrottleKey(NamedTuple):
 
 
 def keys_used(request: Request, catalog: Catalog) -> Counter[ThrottleKey]:
-    """With how many of the request's items use each."""
+    """Counts the request's items under each throttle key."""
     keys: Counter[ThrottleKey] = Counter()
     with suppress(*MALFORMED):
         for write in writes_in(request.operation, request.params):
@@ -56,7 +56,7 @@ def keys_blamed(
 
 
 def table_partitions(request: Request, catalog: Catalog) -> set[ThrottleKey]:
-    """All that a cancelled transaction can be said to point to: it names no limit or index."""
+    """The keys to blame for a cancelled transaction, whose error names no limit or index."""
     return {key for key in keys_used(request, catalog) if key.partition and not key.index_name}
 
 
@@ -64,7 +64,7 @@ def _written(table: Table, write: Write) -> Iterator[ThrottleKey]:
     def value_of(name: str) -> Value | None:
         return write.attributes.get(name) or assigned_value(write.params, name)
 
-    yield from _throttle_keys(table, table, "write", value_of(table.partition_key.name))
+    yield from _keys_for(table, table, "write", value_of(table.partition_key.name))
     for index in table.indexes.values():
         value = value_of(index.partition_key.name)
         if write.action == "Put":
@@ -72,31 +72,28 @@ def _written(table: Table, write: Write) -> Iterator[ThrottleKey]:
         else:
             touches = any(assigned_value(write.params, name) for name, _ in index.key)
         if touches:
-            yield from _throttle_keys(table, index, "write", value, value_of(index.shard_attribute))
+            yield from _keys_for(table, index, "write", value, value_of(index.shard_attribute))
 
 
 def _read(table: Table, read: Params) -> Iterator[ThrottleKey]:
     if keys := keys_in(read):
         for key in keys:
-            yield from _throttle_keys(table, table, "read", key[table.partition_key.name])
+            yield from _keys_for(table, table, "read", key[table.partition_key.name])
     elif "IndexName" not in read:
-        yield from _throttle_keys(
-            table, table, "read", queried_partition(read, table.partition_key.name)
-        )
+        value = queried_partition(read, table.partition_key.name)
+        yield from _keys_for(table, table, "read", value)
     elif index := table.indexes.get(read["IndexName"]):
         value = queried_partition(read, index.partition_key.name)
-        yield from _throttle_keys(
-            table, index, "read", value, queried_partition(read, index.shard_attribute)
-        )
+        shard = queried_partition(read, index.shard_attribute)
+        yield from _keys_for(table, index, "read", value, shard)
 
 
-def _throttle_keys(
+def _keys_for(
     table: Table, keyed: Keyed, access: str, value: Value | None, shard: Value | None = None
 ) -> Iterator[ThrottleKey]:
     index = None if keyed is table else keyed.name
     yield ThrottleKey(table.arn, index, access, WHOLE)
     if value:
         number = shard["N"].encode() if shard else b""
-        yield ThrottleKey(
-            table.arn, index, access, number + b"=" + key_bytes(keyed.partition_key, value)
-        )
+        partition = number + b"=" + key_bytes(keyed.partition_key, value)
+        yield ThrottleKey(table.arn, index, access, partition)

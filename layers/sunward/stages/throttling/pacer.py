@@ -1,9 +1,8 @@
-"""Holding back the requests that DynamoDB would only refuse.
+"""Client-side pacing: delays requests that DynamoDB would throttle.
 
-Time is cut into windows, and a throttled key counts what was sent and what was refused in each.
-A window admits what the last throttled one got through, and more the longer ago that was. The
-counts are shared, but a process looks at them only after it has met the throttling itself, so
-pacing costs nothing while nothing is throttled.
+Each throttle key counts the items sent and refused per time window. A window admits as many as
+succeeded in the last throttled window, plus a margin that grows with time. The counts are shared,
+but a process reads them only after it is throttled itself, so pacing is free until then.
 """
 
 import copy
@@ -43,7 +42,7 @@ class HeldBack(Exception):
     def __init__(self, key: ThrottleKey, error: ClientError, seconds: float) -> None:
         self.table = key.arn.rpartition("/")[2]
         self.error = error
-        """What DynamoDB last answered in this key, for a caller that runs out of time."""
+        """DynamoDB's last error for this throttle key, raised if the caller runs out of time."""
         self.seconds = seconds
 
 
@@ -59,29 +58,28 @@ class Pacer:
         self._throttled: dict[ThrottleKey, ClientError] = {}
         self._pacing_until = 0
 
-    def take_turn(self, request: Request, joined: Collection[ThrottleKey]) -> Turn:
-        """`joined` has the keys that have throttled this very request. Raises `HeldBack`."""
+    def take_turn(self, request: Request, blamed: Collection[ThrottleKey]) -> Turn:
+        """`blamed` has the throttle keys that already throttled this request. Raises `HeldBack`."""
         if not self._throttled:
             return _UNPACED
         window = self._window()
         if window > self._pacing_until:
             self._throttled = {}
-        used = keys_used(request, self._catalog) | Counter(joined)
+        used = keys_used(request, self._catalog) | Counter(blamed)
         errors = {key: error for key in used if (error := self._throttled.get(key))}
         turn = Turn(window, {key: used[key] for key in errors})
         if errors and (full := self._count(turn, request.deadline)):
             self._add({_name(key, window, "sent"): -used[key] for key in errors}, request.deadline)
-            # Anywhere in the next window, or those who wait would all arrive at once.
+            # Jitter across the next window, so that waiting requests do not all retry at once.
             again = (window + 1 + 0.8 * random.random()) * WINDOW_SECONDS
-            raise HeldBack(
-                full, _repeated(errors[full], request.operation), again - self._clock.time()
-            )
+            error = _repeated(errors[full], request.operation)
+            raise HeldBack(full, error, again - self._clock.time())
         return turn
 
     def note(
         self, request: Request, turn: Turn, error: ClientError, why: Diagnosis
     ) -> set[ThrottleKey]:
-        """Count a throttled attempt. Gives the keys that it was throttled in."""
+        """Count a throttled attempt. Returns the throttle keys to blame."""
         used = keys_used(request, self._catalog)
         keys = {
             key
@@ -108,7 +106,7 @@ class Pacer:
         return int(self._clock.time() / WINDOW_SECONDS)
 
     def _count(self, turn: Turn, deadline: float) -> ThrottleKey | None:
-        """Counts the turn as sent. Gives a key that had no room for it, if there is one."""
+        """Counts the turn as sent. Returns a throttle key that is over its allowance, if any."""
         windows = range(turn.window, turn.window - REMEMBERED_WINDOWS, -1)
         names = [
             _name(key, window, kind)
@@ -152,7 +150,7 @@ def _name(key: ThrottleKey, window: int, kind: str) -> str:
 
 
 def _repeated(error: ClientError, operation: str) -> ClientError:
-    """The same answer, less the id of the request that got it."""
+    """A copy of the error, without the original request's id."""
     fields = copy.deepcopy(details(error))
     fields.pop("ResponseMetadata", None)
     if fields.pop("CancellationReasons", None):  # they fit only the transaction that got them
@@ -164,7 +162,7 @@ def _repeated(error: ClientError, operation: str) -> ClientError:
 
 
 class OwnCounters:
-    """For a process that has no cache to share its counts through."""
+    """In-process counters, for when there is no cache."""
 
     def __init__(self, lifetime: float, clock: Clock) -> None:
         self._clock = clock
@@ -175,7 +173,7 @@ class OwnCounters:
     def _reset(self) -> None:
         self._lock = threading.Lock()
         self._counts: dict[str, tuple[int, float]] = {}
-        """Each value and its expiry, in the order in which they were made."""
+        """Each value and its expiry, oldest first."""
 
     def add(self, changes: Mapping[str, int], read: Sequence[str]) -> list[int]:
         now = self._clock.monotonic()

@@ -32,26 +32,24 @@ QUIET_SECONDS = 10
 
 
 class _Attempts:
-    """One request's way through its attempts."""
-
     def __init__(self, request: Request, most: float, clock: Clock) -> None:
         self.request = request
         self.count = 0
         self.partial: Reply | None = None
         """The latest reply to a batch, with all the earlier ones added."""
         self.keys: set[ThrottleKey] = set()
-        """Those that have throttled it."""
+        """The keys that have throttled this request."""
         self.cancellation: ClientError | None = None
         """DynamoDB's last answer to a throttled transaction, with a reason for each entry."""
         self._most = most
         self._clock = clock
-        self._setbacks = 0
+        self._backoffs = 0
         self._faults = 0
         self._unknown_outcome: Exception | None = None
         self._may_land_again = False
 
     def answered(self, reply: Reply) -> bool:
-        """Whether there is more to send."""
+        """Records a reply. Returns whether unprocessed items remain."""
         self._unknown_outcome = None
         if self.partial:
             absorb(reply.response, self.partial.response)
@@ -62,15 +60,17 @@ class _Attempts:
         return bool(left)
 
     def failed(self, error: Exception) -> bool:
-        """Whether another attempt may help, after anything but throttling."""
-        if _has_unknown_outcome(self.request, error):
+        """Records an error other than throttling. Returns whether to retry."""
+        if self.request.operation in WRITES and may_have_applied(error):
             self._unknown_outcome, self._may_land_again = error, True
         self._faults += 1
-        return self._faults < MAX_FAULTS and _is_transient(self.request, error)
+        return self._faults < MAX_FAULTS and (
+            never_sent(error) or (may_have_applied(error) and _safe_to_repeat(self.request))
+        )
 
     def backoff(self) -> float:
-        ceiling = min(FIRST_PAUSE * 2**self._setbacks, LONGEST_PAUSE)
-        self._setbacks = min(self._setbacks + 1, 16)
+        ceiling = min(FIRST_PAUSE * 2**self._backoffs, LONGEST_PAUSE)
+        self._backoffs = min(self._backoffs + 1, 16)
         return random.uniform(ceiling / 2, ceiling)
 
     def wait(self, pause: float) -> bool:
@@ -82,7 +82,7 @@ class _Attempts:
         return True
 
     def outcome(self, error: Exception | None) -> Reply:
-        """A refusal says that nothing was written, so it must not hide an attempt that may have."""
+        """An unknown outcome outranks a later refusal, which would imply nothing was written."""
         if self._unknown_outcome:
             raise self._unknown_outcome
         if not self.partial:
@@ -122,7 +122,7 @@ class ThrottleStage:
                 return attempts.outcome(error)
 
     def _attempt(self, attempts: _Attempts) -> tuple[Exception | None, float | None]:
-        """What went wrong, if anything, and how long to wait, if there is cause to try again."""
+        """Returns the error, if any, and the pause before a retry, or None for no retry."""
         request = attempts.request
         try:
             turn = self._pacer.take_turn(request, attempts.keys)
@@ -151,20 +151,12 @@ def _only(transaction: Request, positions: list[int]) -> Request:
     return transaction.with_params({"TransactItems": [e for at, e in entries if at in positions]})
 
 
-def _is_transient(request: Request, error: Exception) -> bool:
-    return never_sent(error) or (may_have_applied(error) and _safe_to_repeat(request))
-
-
 def _safe_to_repeat(request: Request) -> bool:
     if request.operation in ("PutItem", "DeleteItem"):
-        blind = request.params.keys().isdisjoint(_DEPENDS_ON_THE_OLD_ITEM)
-        return blind and request.params.get("ReturnValues", "NONE") == "NONE"
-    # A batch is blind puts and deletes, and a transaction has its token. An update may add.
+        unconditional = request.params.keys().isdisjoint(_DEPENDS_ON_THE_OLD_ITEM)
+        return unconditional and request.params.get("ReturnValues", "NONE") == "NONE"
+    # Batch writes are unconditional, and a transaction has an idempotency token. Updates may add.
     return request.operation != "UpdateItem"
-
-
-def _has_unknown_outcome(request: Request, error: Exception) -> bool:
-    return request.operation in WRITES and may_have_applied(error)
 
 
 class Reporter:

@@ -27,7 +27,7 @@ from sunward.core.pipeline import Params, Reply, Request
 from sunward.protocol import MAX_BODY_BYTES, ApiClient, Code, GatewayCode, Header, Route
 
 _PATH_SECONDS = 300
-"""How long a region that needed the operation in the path goes on getting it there."""
+"""How long to keep putting the operation in the path, for a region that needed it there."""
 
 _CONNECT_SECONDS = 1
 
@@ -35,7 +35,7 @@ _TRIP_SECONDS = 0.5
 """The other region stops this much sooner, so that its answer arrives in time."""
 
 _LONGEST_WAIT = 15
-"""The API function gives up after 10 s, and may have had to start first."""
+"""The API function gives up after 10 s, and may have a cold start first."""
 
 _GATEWAY_REFUSALS: dict[str, str] = {
     GatewayCode.EXPIRED_CREDENTIALS: ExpiredToken.code,
@@ -44,7 +44,7 @@ _GATEWAY_REFUSALS: dict[str, str] = {
 
 
 class RemoteTransport:
-    """An error that came from the way there, and not from DynamoDB, has a `Region`."""
+    """Errors from the network or API Gateway, rather than DynamoDB, have a `Region` member."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class RemoteTransport:
         clock: Clock,
         validate: bool = True,
     ) -> None:
-        """Without `validate`, DynamoDB refuses an invalid request, and not botocore."""
+        """Without `validate`, botocore's validation is skipped and DynamoDB's applies."""
         self.api = ApiClient(url, region, session, (_CONNECT_SECONDS, _LONGEST_WAIT), clock)
         self._model = model
         self._clock = clock
@@ -84,7 +84,7 @@ class RemoteTransport:
             error = {"Code": code, "Message": document.get("message", document.get("Message", ""))}
             document |= {"Error": error, "ResponseMetadata": metadata}
             raise typed_error(document, request.operation)
-        if request.operation == "DescribeTable":  # the one answer that holds times
+        if request.operation == "DescribeTable":  # the only response with timestamps
             whole = {"body": response.content, "headers": {}, "status_code": 200}
             document = create_parser("json").parse(whole, cast(Any, operation.output_shape))
         return Reply(
@@ -94,7 +94,7 @@ class RemoteTransport:
         )
 
     def _send_part(self, request: Request, first: Params, rest: Params) -> Reply:
-        """DynamoDB takes a batch of 16 MB, and a function does not."""
+        """Returns `rest` as unprocessed: DynamoDB takes a 16 MB batch, but Lambda does not."""
         reply = self.send(request.with_params({**request.params, "RequestItems": first}))
         add_requests(reply.response.setdefault(UNPROCESSED[request.operation], {}), rest)
         return reply
@@ -120,9 +120,8 @@ class RemoteTransport:
     def _post(
         self, path: str, request: Request, body: bytes, headers: dict[str, str]
     ) -> AWSResponse:
-        seconds = min(
-            max(request.deadline - self._clock.monotonic(), 2 * _TRIP_SECONDS), _LONGEST_WAIT
-        )
+        left = request.deadline - self._clock.monotonic()
+        seconds = min(max(left, 2 * _TRIP_SECONDS), _LONGEST_WAIT)
         headers[Header.TIMEOUT] = f"{seconds - _TRIP_SECONDS:.2f}"
         if request.request_id:
             headers[Header.ID] = request.request_id
@@ -160,7 +159,7 @@ class RemoteTransport:
 
 
 def _document(response: AWSResponse) -> Params | None:
-    """None for what a proxy or a load balancer may answer in the API's place."""
+    """None unless the body is a JSON object: a proxy or load balancer may have answered."""
     with suppress(ValueError):
         if isinstance(document := wire.loads(response.content), dict):
             return document

@@ -51,7 +51,7 @@ class DaxCluster:
         self._discoveries.clear()
 
     def _discover(self) -> Future[Router]:
-        """The library tries every address in turn, so it does that on a thread that all share."""
+        """Runs on one shared thread, as the library tries each address in turn, blocking."""
         with self._lock:
             if all(each.done() and each.exception() for each in self._discoveries):
                 start = functools.partial(_started, self._new_router())
@@ -87,7 +87,7 @@ def _new_node(
 ) -> DaxNode:
     connections = Connections(
         *address,
-        # The library reads the key, the secret and the token apart, which a refresh could split.
+        # The library reads key, secret and token separately, so a refresh could mix two sets.
         cred_provider=credentials.get_frozen_credentials,
         region=region,
         connect_timeout=timeout[0],
@@ -102,6 +102,6 @@ def _started(router: Router) -> Router:
 
 
 def _stop(discoveries: list[Future[Router]]) -> None:
-    """Closing waits for the library's threads, and the collector may be running on one of them."""
+    """Closing joins the library's threads, and the garbage collector may be running on one."""
     if discoveries:
         in_a_thread(lambda: discoveries[0].result().close(), "sunward-dax-stop")

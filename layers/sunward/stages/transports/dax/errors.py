@@ -1,4 +1,4 @@
-"""The DAX library's errors, as the ones that boto3 would raise."""
+"""Translates the DAX library's errors to boto3's."""
 
 import re
 from typing import Any
@@ -32,7 +32,7 @@ _QUOTED_ITEM = re.compile(r"(?<=contains duplicates):.*", re.DOTALL)
 
 
 def is_unencodable(error: Exception) -> bool:
-    """Whether the library gave up on a request by itself, for what the request holds."""
+    """Whether the library rejected the request's contents, without sending it."""
     if isinstance(error, DaxClientError):
         return bool(error.code == "ValidationException" and "Certificate" not in message_of(error))
     return isinstance(error, ArithmeticError | AttributeError | LookupError | TypeError) or (
@@ -58,7 +58,7 @@ def translated(operation: str, error: Exception, url: str) -> ClientError | Boto
         if isinstance(error.__cause__, TimeoutError):
             return ReadTimeoutError(endpoint_url=url)
         return ConnectionClosedError(endpoint_url=url)
-    # What is left failed before the request was sent, as the library signed in or asked for keys.
+    # The rest failed before sending, while the library authenticated or fetched key schemas.
     if isinstance(error, DaxServiceError) and error.codes and error.codes[0] == _CALLERS_FAULT:
         return _answer(operation, error)
     return EndpointConnectionError(endpoint_url=url)

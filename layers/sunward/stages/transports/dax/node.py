@@ -33,7 +33,7 @@ class Answered(Exception):
 
 class Connections(SocketTubePool):  # type: ignore[misc]
     def get(self) -> Any:
-        """A write on a connection that closed while it was idle would have an unknown outcome."""
+        """Replaces a connection that closed while idle: a write on it has an unknown outcome."""
         lease = super().get()
         tube = lease._tube
         has_been_used = tube._auth_exp > 0  # a new one may have TLS session tickets waiting
@@ -48,13 +48,13 @@ class DaxNode(DaxClient):  # type: ignore[misc]
     """Raises `Answered` or `AnswerLost` once a request has been sent, and nothing else."""
 
     def close(self) -> None:
-        """The library also forgets the pool, under any request that has just chosen this node."""
+        """Keeps the pool, which the library would drop even while a request is using this node."""
         self._tube_pool.close()
 
     def _decode_result(
         self, operation: str, request: Any, assembler: Callable[..., Any], tube: Any
     ) -> Any:
-        if request is None:  # the library's own questions, about nodes, keys and attribute names
+        if request is None:  # the library's own calls, for nodes, keys and attribute names
             return super()._decode_result(operation, request, assembler, tube)
         with _after_sending():
             try:

@@ -1,6 +1,6 @@
 """Which requests go through DAX.
 
-A read can always go round it. A write that does so leaves DAX stale, so a write goes round only
+A read can always bypass DAX. A write that bypasses it leaves it stale, so a write does so only
 if it touches no cached table, or if DynamoDB is sure to refuse it.
 """
 
@@ -56,7 +56,7 @@ def _dax_can_serve(catalog: Catalog, table_name: str, read: Params, request: Req
     # The library joins the key conditions with the filter's operator too.
     joins_keys_with_or = "KeyConditions" in read and read.get("ConditionalOperator") == "OR"
     table = catalog.get(table_name, request)
-    # Nothing says whether DAX knows of partition keys with several attributes.
+    # DAX's support for multi-attribute partition keys is undocumented.
     index = table.indexes.get(read.get("IndexName", "")) if table else None
     compound = index is not None and index.compound
     return not (table_name.startswith("arn:") or joins_keys_with_or or compound)
@@ -69,10 +69,8 @@ def _is_invalid_unnoticed(request: Request, catalog: Catalog) -> bool:
         if table and key.keys() != {attribute.name for attribute in table.key}:
             return True
     if request.operation == "BatchWriteItem":
-        entries = (
-            entry for entries in request.params["RequestItems"].values() for entry in entries
-        )
-        return any(len(entry) != 1 for entry in entries)
+        by_table = request.params["RequestItems"].values()
+        return any(len(entry) != 1 for entries in by_table for entry in entries)
     return request.operation != "TransactWriteItems" and any(
         _LEGACY & part.keys() and any(name.endswith("Expression") for name in part)
         for _, part in reads_in(request.params)

@@ -1,4 +1,4 @@
-"""Requests as the DAX library needs them, and its responses as DynamoDB would have given them."""
+"""Converts requests and responses between boto3's format and the DAX library's."""
 
 import re
 import uuid

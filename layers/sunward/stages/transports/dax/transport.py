@@ -35,7 +35,7 @@ class DaxTransport:
         timeout: tuple[float, float],
         clock: Clock,
     ) -> None:
-        """`timeout` is the seconds to connect, and to wait for an answer. Nothing connects yet."""
+        """`timeout` is (connect, read), in seconds. Nothing connects yet."""
         self._url = url
         self._session = session
         self._region = region
@@ -90,9 +90,7 @@ class DaxTransport:
             if field in response and "TableName" not in params:
                 response[field] = {arns.get(name, name): v for name, v in response[field].items()}
         if operation not in WRITES:
-            table = (
-                self._catalog.get(params["TableName"], request) if "IndexName" in params else None
-            )
+            table = "IndexName" in params and self._catalog.get(params["TableName"], request)
             add_zero_capacity(request.params, response, table.indexes if table else ())
         return Reply(response, self._region)
 
