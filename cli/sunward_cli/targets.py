@@ -23,7 +23,7 @@ from sunward.ownership import Epoch, Move, ScopeState
 from sunward.protocol import ApiClient, Route
 from sunward_cli.options import read_config
 
-CONTROL_PATH = "/_local"
+LOCAL_ADMIN_PATH = "/_local"
 """Where a local run describes itself."""
 
 _CONNECT_SECONDS = 3.0
@@ -96,10 +96,10 @@ class Local:
 
     def __init__(self, port: int) -> None:
         self.name = f"local{port}"
-        url = f"http://127.0.0.1:{port}{CONTROL_PATH}"
-        self.control = _api(url, self.kind, None)
+        url = f"http://127.0.0.1:{port}{LOCAL_ADMIN_PATH}"
+        self.admin = _api(url, self.kind, None)
         try:
-            run = orjson.loads(self.control.send("GET", "").content)
+            run = orjson.loads(self.admin.send("GET", "").content)
             self._urls: dict[str, str] = run["urls"]
             self._names: dict[str, str] = run["front_door"]
             self.environments: dict[str, dict[str, str]] = run["environments"]

@@ -131,7 +131,7 @@ def _local_run() -> Local:
 
 
 def _ask(run: Local, method: str, path: str = "", document: Any = None) -> Any:
-    return ask_path(run.control, method, f"/faults{path}", document)
+    return ask_path(run.admin, method, f"/faults{path}", document)
 
 
 def _show(faults: list[dict[str, Any]], verb: str) -> None:

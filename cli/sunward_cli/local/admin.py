@@ -9,9 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 from sunward.protocol import Code
 from sunward_cli.local.faults import AnyFault, BadFault, Fault, Faults
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_method
-from sunward_cli.targets import CONTROL_PATH
+from sunward_cli.targets import LOCAL_ADMIN_PATH
 
-_FAULTS = re.compile(rf"{CONTROL_PATH}/faults(?:/([0-9]{{1,9}}))?")
+_FAULTS = re.compile(rf"{LOCAL_ADMIN_PATH}/faults(?:/([0-9]{{1,9}}))?")
 _REQUESTED = TypeAdapter(list[AnyFault])
 
 
@@ -22,7 +22,7 @@ class LocalAdmin:
 
     def serve(self, request: HttpRequest) -> HttpResponse | None:
         path = request.path.rstrip("/")
-        if path == CONTROL_PATH:
+        if path == LOCAL_ADMIN_PATH:
             return refuse_method(request, "GET", "HEAD") or _json(self._description)
         if not (route := _FAULTS.fullmatch(path)):
             return None

@@ -27,29 +27,29 @@ _ASKING_SECONDS = 6
 
 @dataclass
 class Driver:
-    _settings: Settings
-    _control: ControlTable
-    _peers: PeerClient
+    settings: Settings
+    control_table: ControlTable
+    peers: PeerClient
     controls: RoutingControls | None
-    _meter: Meter
-    _clock: Clock
+    meter: Meter
+    clock: Clock
 
     def __post_init__(self) -> None:
-        self._probe = Probe(self._control, self._peers, self._clock)
-        self.handovers = Handovers(self._control, self._clock)
+        self._probe = Probe(self.control_table, self.peers, self.clock)
+        self.handovers = Handovers(self.control_table, self.clock)
 
     def view(self) -> View:
         """The control table, without scopes that are no longer in the config."""
-        view = self._control.read()
-        scopes = self._settings.routing.first_owners
+        view = self.control_table.read()
+        scopes = self.settings.routing.first_owners
         return view._replace(states={s: view.states[s] for s in scopes if s in view.states})
 
     def status(self) -> dict[str, Any]:
         """The response body of the status and handover routes."""
-        states, routing = self.view().states, self._settings.routing
+        states, routing = self.view().states, self.settings.routing
         return {
-            "region": self._settings.region,
-            "time": self._clock.time(),
+            "region": self.settings.region,
+            "time": self.clock.time(),
             "write_mode": routing.write_mode,
             "has_schedule": bool(routing.schedule),
             "has_routing_controls": bool(self.controls),
@@ -60,9 +60,9 @@ class Driver:
         }
 
     def enrol(self, address: Address) -> None:
-        self._control.announce(address)
-        if self._settings.region == self._settings.data_region:
-            self.handovers.seed(self._settings.routing.first_owners)
+        self.control_table.announce(address)
+        if self.settings.region == self.settings.data_region:
+            self.handovers.seed(self.settings.routing.first_owners)
 
     def begin(self, scopes: list[str], successor: str) -> None:
         """Raises `SuccessorNotReady` if the scopes would be left with no working owner."""
@@ -70,39 +70,39 @@ class Driver:
 
     def advance(self) -> float | None:
         """Returns when to call again, if a handover is still under way."""
-        was_primary = self.controls and self._primary() == self._settings.region
+        was_primary = self.controls and self._primary() == self.settings.region
         due = self.handovers.advance(self._probe, self._abandoned)
         owner = self._primary() if was_primary else None
-        if self.controls and owner and owner != self._settings.region:
+        if self.controls and owner and owner != self.settings.region:
             with _cluster_may_fail():  # the new owner tries again
-                if set(self.controls.on()) <= {self._settings.region}:  # or this view may be stale
+                if set(self.controls.on()) <= {self.settings.region}:  # or this view may be stale
                     self.controls.point_at(owner)
         return due
 
     def tick(self, seconds_left: float) -> None:
-        now = self._clock.time
+        now = self.clock.time
         stop_at = now() + seconds_left - _TIME_TO_FINISH
-        if schedule := self._settings.routing.schedule:
+        if schedule := self.settings.routing.schedule:
             moves = moves_around(*schedule, now())
             try:
                 with suppress(RowChanged):
                     self.handovers.follow(PRIMARY, *moves, self._replication_wait, self._probe)
             except SuccessorNotReady as reason:
                 logger.warning("Skipped a scheduled handover.", reason=str(reason))
-                self._meter("SkippedHandovers", 1, {})
+                self.meter("SkippedHandovers", 1, {})
         while (due := self.advance()) is not None and max(due, now()) < stop_at:
-            self._clock.sleep(max(due - now(), _SHORTEST_PAUSE))
+            self.clock.sleep(max(due - now(), _SHORTEST_PAUSE))
         view = self.view()
         owners = [state.owner for state in view.states.values()]
-        self._meter("OwnedScopes", owners.count(self._settings.region), {})
-        if self.controls and owners == [self._settings.region]:
+        self.meter("OwnedScopes", owners.count(self.settings.region), {})
+        if self.controls and owners == [self.settings.region]:
             with _cluster_may_fail():
                 if self._should_take(self.controls, view):
                     self.take_controls(self.controls, view)
 
     def take_controls(self, controls: RoutingControls, view: View) -> None:
         """Point the controls at this region, which owns the primary scope in `view`."""
-        controls.point_at(self._settings.region)
+        controls.point_at(self.settings.region)
         with suppress(RowChanged):  # the next tick records the move
             self.handovers.note_controls_moved(view, PRIMARY)
 
@@ -121,25 +121,25 @@ class Driver:
 
         def objects(region: str) -> bool:
             try:
-                epochs = self._peers.epochs(region, view.addresses[region].url, _ASKING_SECONDS)
+                epochs = self.peers.epochs(region, view.addresses[region].url, _ASKING_SECONDS)
             except NoAnswer:
                 return region in on and not state.forced
             return epochs.get(PRIMARY, state.epoch) > state.epoch
 
-        others = [region for region in view.addresses if region != self._settings.region]
+        others = [region for region in view.addresses if region != self.settings.region]
         if objected := any(concurrently(objects, others)):
             logger.warning("Left the routing controls, as another region may be the owner.", on=on)
         return not objected
 
     def _replication_wait(self, successor: str) -> float:
-        if successor == self._settings.region:
+        if successor == self.settings.region:
             return 0
-        lag = self._peers.replication_lag(successor) or 0
+        lag = self.peers.replication_lag(successor) or 0
         if lag * LAG_MULTIPLE > MAX_REPLICATION_WAIT:
             raise SuccessorNotReady(
                 f"Replication to {successor} has lately been {lag:.0f} s behind."
             )
-        return max(self._settings.routing.replication_wait, lag * LAG_MULTIPLE)
+        return max(self.settings.routing.replication_wait, lag * LAG_MULTIPLE)
 
     def _primary(self) -> str | None:
         state = self.view().states.get(PRIMARY)
@@ -147,9 +147,9 @@ class Driver:
 
     def _abandoned(self, successor: str, reason: str) -> None:
         logger.warning("Abandoned a handover, and resumed writes.", to=successor, reason=reason)
-        schedule = self._settings.routing.schedule
-        if schedule and moves_around(*schedule, self._clock.time())[0].to == successor:
-            self._meter("SkippedHandovers", 1, {})
+        schedule = self.settings.routing.schedule
+        if schedule and moves_around(*schedule, self.clock.time())[0].to == successor:
+            self.meter("SkippedHandovers", 1, {})
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from sunward.runtime import EmbeddedMetrics, Settings, open_cache, open_dynamodb
 from sunward.stages.cache import CacheUnreachable, Store
 from sunward_lambdas.backfill import backfill
 from sunward_lambdas.handlers import entry_point
-from sunward_lambdas.http import RETRY_SOON, Answer, Call, HttpHandler, Problem, View
+from sunward_lambdas.http import RETRY_SOON, Answer, Call, HttpHandler, Problem, ViewFunction
 from sunward_lambdas.stamping import build_stamper
 
 
@@ -21,7 +21,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
     opened = open_cache(settings, dynamodb, session, metrics, clock, background=True)
     store = opened.store if opened else None
     stamper = build_stamper(settings, dynamodb, opened, session, metrics, clock)
-    views: dict[Route, View] = {
+    views: dict[Route, ViewFunction] = {
         Route.CACHE_STATE: partial(_cache_state, store),
         Route.FLUSH: partial(_flush, store),
         Route.BACKFILL: partial(backfill, stamper, clock),

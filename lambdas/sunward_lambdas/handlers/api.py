@@ -20,7 +20,7 @@ from sunward.runtime import (
 )
 from sunward_lambdas.dynamodb import DynamoDBViews, as_dynamodb_error
 from sunward_lambdas.handlers import entry_point
-from sunward_lambdas.http import Answer, Call, HttpHandler, View
+from sunward_lambdas.http import Answer, Call, HttpHandler, ViewFunction
 from sunward_lambdas.rest import delete_item, get_item, get_page, patch_item, put_item
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
         settings, dynamodb, ownership, opened, session, metrics, clock, validate=False
     )
     document = cache(partial(_openapi, settings))
-    views: dict[Route, View] = {
+    views: dict[Route, ViewFunction] = {
         Route.GET_ITEM: get_item,
         Route.PUT_ITEM: put_item,
         Route.PATCH_ITEM: patch_item,

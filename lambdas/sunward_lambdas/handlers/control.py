@@ -21,7 +21,15 @@ from sunward.protocol import Code, Function, Route
 from sunward.runtime import EmbeddedMetrics, Settings, open_control_table, open_dynamodb
 from sunward_lambdas.control import ClusterFailed, Driver, PeerClient, RoutingControls
 from sunward_lambdas.handlers import entry_point
-from sunward_lambdas.http import RETRY_SOON, Answer, Call, Document, HttpHandler, Problem, View
+from sunward_lambdas.http import (
+    RETRY_SOON,
+    Answer,
+    Call,
+    Document,
+    HttpHandler,
+    Problem,
+    ViewFunction,
+)
 from sunward_lambdas.logs import logger
 
 _SEE_STATUS = "See `sunward status`."
@@ -53,7 +61,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> ControlHandler:
     peers, recovery = PeerClient(settings, session, clock), settings.recovery_controller
     controls = RoutingControls(recovery, session) if recovery else None
     driver = Driver(settings, control, peers, controls, metrics, clock)
-    views: dict[Route, View] = {
+    views: dict[Route, ViewFunction] = {
         Route.STATUS: partial(_status, driver, peers),
         Route.BEGIN: partial(_change, _begin, driver),
         Route.ADVANCE: partial(_change, _advance, driver),

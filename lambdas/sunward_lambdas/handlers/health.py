@@ -54,7 +54,7 @@ class Health:
         for_writes = event["path"].rstrip("/").endswith(Route.WRITES_HEALTH.path)
         needs_owner = for_writes and self._settings.routing.has_moving_primary
         healthy = self._reachable.current() and (not needs_owner or self._owner.current())
-        body = '{"status":"ok"}' if healthy else '{"status":Code.UNAVAILABLE}'
+        body = '{"status":"ok"}' if healthy else '{"status":"unavailable"}'
         return {
             "statusCode": 200 if healthy else 503,
             "isBase64Encoded": False,

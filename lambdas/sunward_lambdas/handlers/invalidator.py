@@ -23,54 +23,54 @@ STAMPING_SECONDS = 10
 class StreamHandler:
     """A batch succeeds or fails whole: it is safe to repeat."""
 
-    _tables: Mapping[str, Table]
-    _invalidator: Invalidator | None
-    _stamper: "Stamper | None"
-    _metrics: EmbeddedMetrics
-    _clock: Clock
+    tables: Mapping[str, Table]
+    invalidator: Invalidator | None
+    stamper: "Stamper | None"
+    metrics: EmbeddedMetrics
+    clock: Clock
 
     def handle(self, event: Mapping[str, Any], context: object) -> None:
         records = event["Records"]
         changes = [change for record in records if (change := self._change(record))]
         try:
-            if self._invalidator:
-                self._invalidator.handle(changes)
+            if self.invalidator:
+                self.invalidator.handle(changes)
             self._stamp(changes)
-            self._metrics("StreamRecords", len(changes), {})
+            self.metrics("StreamRecords", len(changes), {})
             if records:
                 oldest = records[0]["dynamodb"]["ApproximateCreationDateTime"]
-                self._metrics("InvalidatorLag", max(self._clock.time() - oldest, 0) * 1000, {})
+                self.metrics("InvalidatorLag", max(self.clock.time() - oldest, 0) * 1000, {})
         finally:
-            self._metrics.flush()
+            self.metrics.flush()
 
     def _stamp(self, changes: list[Change]) -> None:
         """A failed stamp is counted for an alarm: failing the batch would block invalidation."""
-        if not self._stamper:
+        if not self.stamper:
             return
-        deadline = self._clock.monotonic() + STAMPING_SECONDS
+        deadline = self.clock.monotonic() + STAMPING_SECONDS
         latest = {(each.table.name, identity(each.table.key, each.key)): each for each in changes}
         for table, _, _, item in latest.values():
             if not (item and table.stamp_from_stream):
                 continue
             try:
-                if not self._stamper.is_due(table, item):
+                if not self.stamper.is_due(table, item):
                     continue
-                if stamped := self._clock.monotonic() < deadline:
-                    self._stamper.stamp(table, item, deadline)
+                if stamped := self.clock.monotonic() < deadline:
+                    self.stamper.stamp(table, item, deadline)
             except (ClientError, BotoCoreError) as error:
                 stamped = False
                 logger.warning("A stamp failed.", table=table.name, error=type(error).__name__)
-            self._metrics("StampedItems" if stamped else "UnstampedItems", 1, {"table": table.name})
+            self.metrics("StampedItems" if stamped else "UnstampedItems", 1, {"table": table.name})
 
     def _change(self, record: Mapping[str, Any]) -> Change | None:
         name = record["eventSourceARN"].split("/")[1]
-        if name not in self._tables:
+        if name not in self.tables:
             # A deploy that removes a table can reach this function before its event source.
             logger.warning("Skipped a record of a table that is not configured.", table=name)
             return None
         images = record["dynamodb"]
         wire.decode_binary(images)
-        table = self._tables[name]
+        table = self.tables[name]
         return Change(table, images["Keys"], images.get("OldImage"), images.get("NewImage"))
 
 

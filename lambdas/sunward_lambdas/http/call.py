@@ -52,7 +52,7 @@ class Call:
         self.deadline = clock.monotonic() + seconds
         self.route = "unknown"
         self.table: str | None = None
-        self.wrote = False
+        self.sent_write = False
         self.reply: Reply | None = None
         self._pipeline = pipeline
 
@@ -104,7 +104,7 @@ class Call:
 
     def send(self, operation: str, params: Params) -> Params:
         request = self.checked_request(operation, params)
-        self.wrote = operation in WRITES
+        self.sent_write = operation in WRITES
         self.reply = self._pipeline.send(request)
         return self.reply.response
 
@@ -120,7 +120,7 @@ class Call:
             Header.ID: self.request_id,
             **(headers or {}),
         }
-        if self.reply and not self.wrote:
+        if self.reply and not self.sent_write:
             every[Header.CACHE] = self.reply.cache
         return Response(status, content_type if body else None, body.decode(), every)
 

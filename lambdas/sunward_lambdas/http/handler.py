@@ -19,7 +19,7 @@ from sunward_lambdas.http.key_access import key_forbidden, signed_in_session
 from sunward_lambdas.http.problems import Problem, problem_from
 from sunward_lambdas.logs import logger
 
-View = Callable[..., Answer]
+ViewFunction = Callable[..., Answer]
 """Takes the call, and the parts of its path, still percent-encoded."""
 ErrorFormat = Callable[[Call, Problem], Answer]
 
@@ -43,7 +43,7 @@ class HttpHandler:
     def __init__(
         self,
         function: Function,
-        views: Mapping[Route, View],
+        views: Mapping[Route, ViewFunction],
         settings: Settings,
         pipeline: Stage,
         metrics: EmbeddedMetrics,
@@ -78,7 +78,9 @@ class HttpHandler:
             self._metrics.flush()
         return response
 
-    def _bound(self, route: Route, name: str, view: View, refuse: ErrorFormat) -> View:
+    def _bound(
+        self, route: Route, name: str, view: ViewFunction, refuse: ErrorFormat
+    ) -> ViewFunction:
         def answer(**parts: str) -> Answer:
             call = self._call
             call.route = name
@@ -88,7 +90,7 @@ class HttpHandler:
                 return refuse(call, problem)
             except (ClientError, BotoCoreError) as error:
                 logger.warning("DynamoDB failed.", error=type(error).__name__, id=call.request_id)
-                return refuse(call, problem_from(error, wrote=call.wrote))
+                return refuse(call, problem_from(error, sent_write=call.sent_write))
 
         return answer
 
@@ -131,7 +133,7 @@ class HttpHandler:
         )
 
 
-def _serve(route: Route, view: View, call: Call, parts: dict[str, str]) -> Answer:
+def _serve(route: Route, view: ViewFunction, call: Call, parts: dict[str, str]) -> Answer:
     if signed_in_session(call.event) and route.permission is not Permission.KEY:
         raise key_forbidden()
     if route.method != "GET":

@@ -56,8 +56,8 @@ def response_too_large() -> Problem:
     return Problem(Code.RESPONSE_TOO_LARGE, detail, hint)
 
 
-def problem_from(error: ClientError | BotoCoreError, *, wrote: bool) -> Problem:
-    if wrote and may_have_applied(error):
+def problem_from(error: ClientError | BotoCoreError, *, sent_write: bool) -> Problem:
+    if sent_write and may_have_applied(error):
         return Problem(
             Code.OUTCOME_UNKNOWN,
             "The write was sent, but no answer came. It may or may not have been applied.",

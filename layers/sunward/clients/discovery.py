@@ -23,10 +23,10 @@ WHILE_DELETING_SECONDS = 5
 
 @dataclass
 class DiscoveredCatalog:
-    _dynamodb: Stage
-    _caching: Callable[[str], TableCache]  # by the table's name
-    _on_described: Callable[[Table, float], None] | None  # with a deadline
-    _clock: Clock
+    dynamodb: Stage
+    caching: Callable[[str], TableCache]  # by the table's name
+    on_described: Callable[[Table, float], None] | None  # with a deadline
+    clock: Clock
 
     def __post_init__(self) -> None:
         self._known: dict[str, tuple[float, Table | None]] = {}
@@ -34,13 +34,13 @@ class DiscoveredCatalog:
     def get(self, name: str, request: Request, /) -> Table | None:
         """Raises if DescribeTable fails, as a write could then leave the cache stale."""
         until, table = self._known.get(name, (0, None))
-        if (now := self._clock.monotonic()) < until:
+        if (now := self.clock.monotonic()) < until:
             return table
         # Half of the time, so that the request itself still has some.
         halfway, seconds = (now + request.deadline) / 2, REMEMBER_SECONDS
         describe = Request("DescribeTable", {"TableName": name}, halfway, context=request.context)
         try:
-            description = self._dynamodb.send(describe).response["Table"]
+            description = self.dynamodb.send(describe).response["Table"]
         except ParamValidationError:
             return None
         except (TableNotFound, InvalidRequest):
@@ -53,12 +53,12 @@ class DiscoveredCatalog:
             if not table:
                 raise
         else:
-            table = _table(description, self._caching(description["TableName"]))
+            table = _table(description, self.caching(description["TableName"]))
             if table.deleting or _is_deleting(description):
                 seconds = WHILE_DELETING_SECONDS
-            if self._on_described:
-                self._on_described(table, request.deadline)
-        self._known[name] = self._clock.monotonic() + seconds, table
+            if self.on_described:
+                self.on_described(table, request.deadline)
+        self._known[name] = self.clock.monotonic() + seconds, table
         return table
 
     def forget(self, name: str) -> None:

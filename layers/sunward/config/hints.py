@@ -48,7 +48,7 @@ _EXPECTED = {
 _NEVER_QUOTED = ("bool_type", "float_type", "int_type")
 
 
-class Home(NamedTuple):
+class KeyPlace(NamedTuple):
     path: KeyPath
     kind: type[Section]
 
@@ -65,21 +65,21 @@ def meant(key: str, unset: Sequence[str], *, is_known_elsewhere: bool) -> str | 
     return None if is_known_elsewhere else closest(key, unset)
 
 
-def home_of(key: str, *, near: KeyPath) -> Home | None:
+def place_of(key: str, *, near: KeyPath) -> KeyPlace | None:
     """The nearest section that does have the key."""
     if key in ("name", "region"):  # too common as words to tell anything
         return None
-    homes = [home for home in _sections(Config, (), near) if key in home.kind.model_fields]
-    return max(homes, key=lambda home: _shared_depth(home.path, near), default=None)
+    places = [place for place in _sections(Config, (), near) if key in place.kind.model_fields]
+    return max(places, key=lambda place: _shared_depth(place.path, near), default=None)
 
 
 def _shared_depth(one: KeyPath, other: KeyPath) -> int:
     return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
-def _sections(kind: type[Section], path: KeyPath, near: KeyPath) -> Iterator[Home]:
+def _sections(kind: type[Section], path: KeyPath, near: KeyPath) -> Iterator[KeyPlace]:
     """Every kind of section. Paths use the table or index name in `near`, or else NAME."""
-    yield Home(path, kind)
+    yield KeyPlace(path, kind)
     for key in kind.model_fields:
         if inner := section_in(kind, key):
             at = (*path, key)
@@ -89,12 +89,12 @@ def _sections(kind: type[Section], path: KeyPath, near: KeyPath) -> Iterator[Hom
             yield from _sections(inner, at, near)
 
 
-def where_else(kind: type[Section], path: KeyPath, value: Any, home: Home | None) -> str:
+def where_else(kind: type[Section], path: KeyPath, value: Any, place: KeyPlace | None) -> str:
     """The fix for an unknown key that is not a misspelling."""
     *section, key = path
     own = f"use one of {', '.join(keys_of(kind))}"
-    if home:
-        move = f"to [{dotted(home.path)}]" if home.path else "above the first [section]"
+    if place:
+        move = f"to [{dotted(place.path)}]" if place.path else "above the first [section]"
         return f"move it {move}, or {own}"
     if "indexes" in kind.model_fields and isinstance(value, dict) and "partition_key" in value:
         index, table = (*section, "indexes", key), (*section[:-1], f"{section[-1]}.{key}")

@@ -84,17 +84,17 @@ class _Reader:
             else:
                 unknown.append((spelling, key, value))
         for spelling, key, value in unknown:
-            home = hints.home_of(key, near=path)
+            place = hints.place_of(key, near=path)
             unset = [each for each in kind.model_fields if each not in known]
-            if meant := hints.meant(key, unset, is_known_elsewhere=home is not None):
+            if meant := hints.meant(key, unset, is_known_elsewhere=place is not None):
                 fix = f"did you mean {meant!r}?"
                 # A misspelt heading must not hide the mistakes under it.
                 is_heading = isinstance(value, dict) and section_in(kind, meant)
                 known[meant] = value if is_heading else _INVALID
             else:
-                fix = hints.where_else(kind, (*path, spelling), value, home)
-                if home:
-                    self._misplaced[home.kind].add(key)
+                fix = hints.where_else(kind, (*path, spelling), value, place)
+                if place:
+                    self._misplaced[place.kind].add(key)
             self.problems.append(f"{heading}unknown key {spelling!r}: {fix}")
         return known
 

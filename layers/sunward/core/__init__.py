@@ -1,7 +1,7 @@
 """What every other part shares: requests, replies, values, typed errors, options and the clock."""
 
 from sunward.core import wire
-from sunward.core.batches import UNPROCESSED, add_requests, halves, singly
+from sunward.core.batches import UNPROCESSED, add_requests, halves, one_by_one
 from sunward.core.clock import SYSTEM_CLOCK, Clock, Stopwatch
 from sunward.core.concurrency import concurrently, in_a_thread
 from sunward.core.diagnosis import THROTTLING_REASONS, Diagnosis, Limit, diagnose, remedy

@@ -18,7 +18,7 @@ def add_requests(requests: Params, more: Params) -> None:
             requests.setdefault(table, []).extend(part)
 
 
-def singly(requests: Params) -> Iterator[Params]:
+def one_by_one(requests: Params) -> Iterator[Params]:
     """One `RequestItems` for each key or write."""
     for table, part in requests.items():
         if isinstance(part, dict):
@@ -31,13 +31,13 @@ def halves(requests: Params) -> tuple[Params, Params]:
     """The first is empty if there is only one request."""
     first: Params = {}
     second: Params = {}
-    every = list(singly(requests))
+    every = list(one_by_one(requests))
     for position, one in enumerate(every):
         add_requests(first if position < len(every) // 2 else second, one)
     return first, second
 
 
-def absorb(response: Params, earlier: Params) -> None:
+def merge_response(response: Params, earlier: Params) -> None:
     """Add an earlier response's items and costs. What was unprocessed is left to the caller."""
     for field in ("Responses", "ItemCollectionMetrics"):
         for table, parts in earlier.get(field, {}).items():

@@ -20,7 +20,7 @@ CONTROL_KEY = (KeyAttribute("region", "S"), KeyAttribute("row", "S"))
 FORMAT = 1
 READ_SECONDS = 1.5
 
-_WRITE_SECONDS = 5
+_PUT_SECONDS = 5
 _SCOPE = "scope#"
 _ADDRESS = "address"
 
@@ -92,7 +92,7 @@ class ControlTable:
         fields = {"region": self.region, "row": row, "format": FORMAT, **fields}
         item = {name: _value(each) for name, each in fields.items() if each is not None}
         put = {"TableName": self._name, "Item": item, **condition}
-        self._dynamodb.send(Request("PutItem", put, self._clock.monotonic() + _WRITE_SECONDS))
+        self._dynamodb.send(Request("PutItem", put, self._clock.monotonic() + _PUT_SECONDS))
 
     def _add(self, view: View, row: Item) -> None:
         fields = {name: _plain(value) for name, value in row.items()}

@@ -6,7 +6,7 @@ from functools import partial
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core.batches import UNPROCESSED, absorb, add_requests
+from sunward.core.batches import UNPROCESSED, add_requests, merge_response
 from sunward.core.clock import Clock
 from sunward.core.concurrency import concurrently
 from sunward.core.errors import HandingOver, WrongOwner, details, may_have_applied
@@ -22,17 +22,17 @@ _TIME_TO_FORWARD = 0.5
 
 @dataclass
 class RoutingStage:
-    _following: Stage
-    _scopes: Scopes
-    _ownership: Ownership
-    _transport_to: Callable[[str, str], Stage]
+    following: Stage
+    scopes: Scopes
+    ownership: Ownership
+    transport_to: Callable[[str, str], Stage]
     """Takes another region's name and URL."""
-    _region: str
-    _meter: Meter
-    _clock: Clock
+    region: str
+    meter: Meter
+    clock: Clock
 
     def send(self, request: Request) -> Reply:
-        parts = self._scopes.split(request.operation, request.params)
+        parts = self.scopes.split(request.operation, request.params)
         if len(parts) > 1:
             return _send_split_batch(self._deliver, request, parts)
         return self._deliver(request, next(iter(parts)))
@@ -40,63 +40,63 @@ class RoutingStage:
     def _deliver(self, request: Request, scope: Scope) -> Reply:
         """Only these two refusals are retried, and each proves that nothing was written."""
         if scope is None:
-            return self._following.send(request)
+            return self.following.send(request)
         max_age, named = VIEW_SECONDS, None
         while True:
             try:
-                state = self._ownership.state(scope, request.context, max_age)
+                state = self.ownership.state(scope, request.context, max_age)
                 return self._try(request, scope, state, named)
             except (HandingOver, WrongOwner) as error:
                 named = error.owner if isinstance(error, WrongOwner) else None
                 if named and not request.forward:
                     raise
-                if self._clock.monotonic() + POLL_SECONDS + _TIME_TO_FORWARD > request.deadline:
+                if self.clock.monotonic() + POLL_SECONDS + _TIME_TO_FORWARD > request.deadline:
                     raise (_handing_over(request, scope) if named else error) from None
                 if not named or max_age == POLL_SECONDS:
-                    self._clock.sleep(POLL_SECONDS)
+                    self.clock.sleep(POLL_SECONDS)
                 max_age = POLL_SECONDS
 
     def _try(self, request: Request, scope: str, state: ScopeState, named: str | None) -> Reply:
         """`named` is the owner from the last `WrongOwner`, which may be newer than `state`."""
-        if state.owner == self._region or not request.forward:
+        if state.owner == self.region or not request.forward:
             self._permit(request, scope, state)
             check = partial(self._check, request, scope)
-            return self._following.send(replace(request, before_attempt=check))
-        return self._forward(request, named if named and named != self._region else state.owner)
+            return self.following.send(replace(request, before_attempt=check))
+        return self._forward(request, named if named and named != self.region else state.owner)
 
     def _check(self, request: Request, scope: str) -> float:
         """Caps each attempt at `WRITE_SECONDS`, as a handover waits no longer for it."""
-        limit = self._clock.monotonic() + WRITE_SECONDS
-        self._permit(request, scope, self._ownership.state(scope, request.context))
+        limit = self.clock.monotonic() + WRITE_SECONDS
+        self._permit(request, scope, self.ownership.state(scope, request.context))
         return limit
 
     def _permit(self, request: Request, scope: str, state: ScopeState) -> None:
-        if state.owner == self._region:
+        if state.owner == self.region:
             if not state.successor or (
                 request.operation not in WRITES and self._still_reads(state)
             ):
                 return
-        elif state.successor != self._region:
-            message = f"{state.owner} owns {scope!r}, and {self._region} does not."
+        elif state.successor != self.region:
+            message = f"{state.owner} owns {scope!r}, and {self.region} does not."
             raise WrongOwner.of(request.operation, message, Owner=state.owner)
         raise _handing_over(request, scope)
 
     def _still_reads(self, state: ScopeState) -> bool:
         """A draining owner has the newest data, if the read ends before its successor starts."""
-        return state.ends_at is None or self._clock.time() + WRITE_SECONDS + 1 < state.ends_at
+        return state.ends_at is None or self.clock.time() + WRITE_SECONDS + 1 < state.ends_at
 
     def _forward(self, request: Request, owner: str) -> Reply:
-        transport = self._transport_to(owner, self._ownership.address(owner, request.context).url)
-        began, to = self._clock.monotonic(), {"to": owner}
+        transport = self.transport_to(owner, self.ownership.address(owner, request.context).url)
+        began, to = self.clock.monotonic(), {"to": owner}
         try:
             return transport.send(replace(request, forward=False))
         except ClientError as error:
             if details(error).get("Region") == owner:
-                self._meter("ForwardFailures", 1, to)
+                self.meter("ForwardFailures", 1, to)
             raise
         finally:
-            self._meter("Forwards", 1, to)
-            self._meter("ForwardLatency", (self._clock.monotonic() - began) * 1000, to)
+            self.meter("Forwards", 1, to)
+            self.meter("ForwardLatency", (self.clock.monotonic() - began) * 1000, to)
 
 
 def _handing_over(request: Request, scope: str) -> ClientError:
@@ -133,7 +133,7 @@ def _send_split_batch(
         add_requests(left, part["RequestItems"])
     whole, *others = replies
     for other in others:
-        absorb(whole.response, other.response)
+        merge_response(whole.response, other.response)
     regions = ",".join(sorted({reply.region for reply in replies}))
     may_land_again = any(reply.may_land_again for reply in replies)
     return Reply({**whole.response, field: left}, regions, may_land_again=may_land_again)

@@ -40,6 +40,7 @@ def test_health_is_whether_the_table_answers(region, failure, status):
     region.wire.intercept = lambda *_: failure and error(failure)
     response = region.build(health).handle(CHECK, None)
     assert response["statusCode"] == status
+    assert orjson.loads(response["body"]) == {"status": "ok" if status == 200 else "unavailable"}
     assert "shop" not in str(response)
 
 

@@ -38,15 +38,15 @@ class Evidence(NamedTuple):
 
 @dataclass
 class Probe:
-    _control: ControlTable
-    _peers: Peers
-    _clock: Clock
+    control: ControlTable
+    peers: Peers
+    clock: Clock
 
     def require(self, view: View, scopes: Collection[str], successor: str) -> None:
         """Raises `SuccessorNotReady` unless the successor confirms every scope."""
         evidence = self.run(view, scopes, successor)
         if evidence.overruled:
-            forced, region = ", ".join(evidence.overruled), self._control.region
+            forced, region = ", ".join(evidence.overruled), self.control.region
             raise SuccessorNotReady(
                 f"{successor} knows of a forced handover of {forced}. {region} does not."
             )
@@ -58,14 +58,14 @@ class Probe:
 
         In `view`, this region must own the scopes.
         """
-        deadline = self._clock.monotonic() + PROBE_SECONDS
+        deadline = self.clock.monotonic() + PROBE_SECONDS
         address = view.addresses.get(successor)
-        if not address or not self._peers.is_healthy(successor, address.url):
+        if not address or not self.peers.is_healthy(successor, address.url):
             return Evidence(scopes, f"{successor} is not healthy.")
         sent = {}
         for scope in scopes:
             state = view.states[scope].next()
-            self._control.record(view, scope, state)
+            self.control.record(view, scope, state)
             sent[scope] = state.epoch
         return self._await(sent, successor, address.url, deadline)
 
@@ -73,15 +73,13 @@ class Probe:
         seen: Mapping[str, Epoch] = {}
         while True:
             try:
-                seen = self._peers.epochs(
-                    successor, url, max(deadline - self._clock.monotonic(), 1)
-                )
+                seen = self.peers.epochs(successor, url, max(deadline - self.clock.monotonic(), 1))
                 cause = f"Replication did not reach {successor} within {PROBE_SECONDS} s."
             except NoAnswer as error:
                 cause = str(error)
             unconfirmed = [scope for scope in sent if seen.get(scope, Epoch()) < sent[scope]]
-            if not unconfirmed or self._clock.monotonic() + _POLL_SECONDS > deadline:
+            if not unconfirmed or self.clock.monotonic() + _POLL_SECONDS > deadline:
                 break
-            self._clock.sleep(_POLL_SECONDS)
+            self.clock.sleep(_POLL_SECONDS)
         overruled = [s for s in sent if s in seen and seen[s].overrules(sent[s])]
         return Evidence(unconfirmed, cause, overruled)

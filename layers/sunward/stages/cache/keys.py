@@ -23,7 +23,7 @@ from sunward.core.schema import Index, Table
 from sunward.core.values import Item, Value, identity, key_bytes
 
 FORMAT = 1
-WHOLE = "item"
+WHOLE_ITEM = "item"
 """The request for an item with no projection."""
 HOLD = ":hold"
 
@@ -51,7 +51,7 @@ def _digest(content: bytes) -> str:
 def request_name(read: Params) -> str:
     """Distinguishes the reads that share a token."""
     if read.keys() <= _NOT_IN_THE_ANSWER:
-        return WHOLE
+        return WHOLE_ITEM
     rest = {name: value for name, value in read.items() if name not in _NOT_IN_THE_ANSWER}
     return _digest(orjson.dumps(rest, _tagged_binary, orjson.OPT_SORT_KEYS))
 
@@ -105,7 +105,7 @@ class Keys:
             return []
         return [VersionCheck(table.name, self.version(table.arn), table.version)]
 
-    def item(self, table: Table, item: Item, request: str = WHOLE) -> Slot:
+    def item(self, table: Table, item: Item, request: str = WHOLE_ITEM) -> Slot:
         digest = blake2b(identity(table.key, item), digest_size=_DIGEST_BYTES).hexdigest()
         token = f"{self._start}{table.arn}:{{{digest}}}"
         return token, f"{token}:{request}{table.answer_suffix}"
@@ -114,8 +114,8 @@ class Keys:
         return self._token(table, b"partition " + key_bytes(table.partition_key, value))
 
     def index_partition(self, table: Table, index: Index, value: Value) -> str:
-        scope = b"index %b %b" % (index.name.encode(), key_bytes(index.partition_key, value))
-        return self._token(table, scope)
+        subject = b"index %b %b" % (index.name.encode(), key_bytes(index.partition_key, value))
+        return self._token(table, subject)
 
     def table(self, table: Table) -> str:
         return self._token(table, b"table " + table.name.encode())
@@ -132,6 +132,6 @@ class Keys:
                 tokens.append(self.index_partition(table, index, image[index.partition_key.name]))
         return tokens
 
-    def _token(self, table: Table, scope: bytes) -> str:
+    def _token(self, table: Table, subject: bytes) -> str:
         """Scopes start with a word and item identities with a digit, so they cannot collide."""
-        return f"{self._start}{table.arn}:{{{_digest(scope)}}}"
+        return f"{self._start}{table.arn}:{{{_digest(subject)}}}"

@@ -162,9 +162,9 @@ class Batch:
 
 @dataclass
 class Planner:
-    _catalog: Catalog
-    _keys: Keys
-    _settle: float
+    catalog: Catalog
+    keys: Keys
+    settle: float
 
     def plan(self, request: Request) -> Plan | None:
         """None if the read bypasses the cache. Invalid reads do, for DynamoDB to reject."""
@@ -183,15 +183,15 @@ class Planner:
     def _cached_table(self, request: Request, name: str, read: Params) -> Table | None:
         if read.get("ConsistentRead", False) is not False:
             return None
-        table = if_describable(self._catalog, name, request)
+        table = if_describable(self.catalog, name, request)
         return table if table and table.caching.enabled else None
 
     def _item(self, request: Request, params: Params) -> Plan | None:
         table = self._cached_table(request, params["TableName"], params)
         if not table or len(params["Key"]) != len(table.key):
             return None
-        slot = self._keys.item(table, params["Key"], request_name(params))
-        return Single(params, table, self._keys, slot, table.item_ttl)
+        slot = self.keys.item(table, params["Key"], request_name(params))
+        return Single(params, table, self.keys, slot, table.item_ttl)
 
     def _batch(self, request: Request, params: Params) -> Plan | None:
         sizes = [len(read["Keys"]) for read in params["RequestItems"].values()]
@@ -201,7 +201,7 @@ class Planner:
         batch = Batch(params)
         for name, read in params["RequestItems"].items():
             if table := self._cached_table(request, name, read):
-                batch.add(name, table, self._keys)
+                batch.add(name, table, self.keys)
             else:
                 batch.always_fetches = True
         repeats_a_key = len(set(batch.slots)) < len(batch.slots)
@@ -216,21 +216,21 @@ class Planner:
         # A separate key from 0.1.0's pages, as 0.1.0 would reject this `LastEvaluatedKey`.
         kind = f"Sharded{request.operation}" if index and index.shards else request.operation
         slot = token, f"{token}:{kind}:{request_name(params)}{table.answer_suffix}"
-        settle = self._settle if "IndexName" in params and not table.caching.keep_pages else 0
-        return Single(params, table, self._keys, slot, table.caching.query_ttl, settle)
+        settle = self.settle if "IndexName" in params and not table.caching.keep_pages else 0
+        return Single(params, table, self.keys, slot, table.caching.query_ttl, settle)
 
     def _page_token(self, table: Table, params: Params) -> str:
         """The narrowest token that every write to the page deletes. Falls back to the table's."""
         if table.caching.keep_pages:
-            return self._keys.kept_pages(table)
+            return self.keys.kept_pages(table)
         if "IndexName" not in params:
             if value := queried_partition(params, table.partition_key.name):
-                return self._keys.partition(table, value)
+                return self.keys.partition(table, value)
         # Only a stream can tell which index partition an item has left.
         elif (
             table.streamed
             and (index := table.indexes.get(params["IndexName"]))
             and (value := queried_partition(params, index.partition_key.name))
         ):
-            return self._keys.index_partition(table, index, value)
-        return self._keys.table(table)
+            return self.keys.index_partition(table, index, value)
+        return self.keys.table(table)

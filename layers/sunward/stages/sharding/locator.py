@@ -73,15 +73,15 @@ class Locator:
         onwards = equal.copy()
         if index.sort_key:
             onwards[index.sort_key.name] = "GE", [key[index.sort_key.name]]
-        items = reads.look_at(with_conditions(query, onwards) | {"Limit": limit})
+        items = reads.peek(with_conditions(query, onwards) | {"Limit": limit})
         tied = items and identity(index.key, items[-1]) == identity(index.key, key)
         if not tied or self._is_among(key, items):
             return items
         # A query cannot select among ties by table key. So step back from the key, then forward.
         query = with_conditions(query, equal)
         back = {"ExclusiveStartKey": key | stamped, "ScanIndexForward": False}
-        for before in reads.look_at(query | back):
-            items += [before, *reads.look_at(query | {"ExclusiveStartKey": before | stamped})]
+        for before in reads.peek(query | back):
+            items += [before, *reads.peek(query | {"ExclusiveStartKey": before | stamped})]
         return items
 
     def _is_among(self, key: Item, items: list[Item]) -> bool:

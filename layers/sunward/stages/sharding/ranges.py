@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-_MAX_KEY_BYTES = 1024
+_MAX_SORT_KEY_BYTES = 1024
 _NUMBERS = decimal.Context(prec=38, Emin=-130, Emax=125, traps=[])
 _SMALLEST_NUMBER = decimal.Decimal("1E-130")
 _SURROGATES = range(0xD800, 0xE000)
@@ -111,4 +111,4 @@ def _last_with_prefix(prefix: Any) -> Any:
 
 
 def _room(text: str | bytes) -> int:
-    return _MAX_KEY_BYTES - len(text.encode() if isinstance(text, str) else text)
+    return _MAX_SORT_KEY_BYTES - len(text.encode() if isinstance(text, str) else text)

@@ -38,7 +38,7 @@ class Reads:
         self.send(query)
         raise InvalidRequest.of("Query", message)
 
-    def look_at(self, query: Params) -> list[Params]:
+    def peek(self, query: Params) -> list[Params]:
         """The first items of an internal query, or none if the caller's IAM policy denies it."""
         try:
             page = self.send(query)
@@ -90,7 +90,7 @@ class Sizes:
 
     def sample_if_unknown(self) -> None:
         if self._to_sample and not self.average:
-            sample = self._reads.look_at(unfiltered(self._to_sample) | {"Limit": _SAMPLE_ITEMS})
+            sample = self._reads.peek(unfiltered(self._to_sample) | {"Limit": _SAMPLE_ITEMS})
             self._add_whole([item_size(item) for item in sample])
             self._is_metered = not sample  # the cost is then all there is to go by
 

@@ -17,7 +17,7 @@ from sunward.core.pipeline import Params, Request
 from sunward.core.schema import Catalog, Keyed, Table, if_describable
 from sunward.core.values import Value, key_bytes
 
-WHOLE = b""
+ALL_PARTITIONS = b""
 _UNSEEN_PARTITION = b"?"
 
 
@@ -26,7 +26,7 @@ class ThrottleKey(NamedTuple):
     index_name: str | None
     access: str
     partition: bytes
-    """`WHOLE` for the limits on all of a table or an index."""
+    """`ALL_PARTITIONS` for the limits on all of a table or an index."""
 
 
 def keys_used(request: Request, catalog: Catalog) -> Counter[ThrottleKey]:
@@ -48,10 +48,10 @@ def keys_blamed(
     table = if_describable(catalog, cause.table, request) if cause.table else None
     if not table or not cause.access or cause.limit == "unknown":
         return []
-    whole = ThrottleKey(table.arn, cause.index, cause.access, WHOLE)
+    whole = ThrottleKey(table.arn, cause.index, cause.access, ALL_PARTITIONS)
     if cause.limit != "key-range":
         return [whole]
-    partitions = [key for key in used if key != whole == key._replace(partition=WHOLE)]
+    partitions = [key for key in used if key != whole == key._replace(partition=ALL_PARTITIONS)]
     return partitions or [whole._replace(partition=_UNSEEN_PARTITION)]
 
 
@@ -92,7 +92,7 @@ def _keys_for(
     table: Table, keyed: Keyed, access: str, value: Value | None, shard: Value | None = None
 ) -> Iterator[ThrottleKey]:
     index = None if keyed is table else keyed.name
-    yield ThrottleKey(table.arn, index, access, WHOLE)
+    yield ThrottleKey(table.arn, index, access, ALL_PARTITIONS)
     if value:
         number = shard["N"].encode() if shard else b""
         partition = number + b"=" + key_bytes(keyed.partition_key, value)

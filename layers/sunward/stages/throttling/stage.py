@@ -6,7 +6,7 @@ import uuid
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core.batches import UNPROCESSED, absorb
+from sunward.core.batches import UNPROCESSED, merge_response
 from sunward.core.clock import Clock
 from sunward.core.diagnosis import Diagnosis, diagnose
 from sunward.core.errors import may_have_applied, never_sent, throttled_entries
@@ -52,7 +52,7 @@ class _Attempts:
         """Records a reply. Returns whether unprocessed items remain."""
         self._unknown_outcome = None
         if self.partial:
-            absorb(reply.response, self.partial.response)
+            merge_response(reply.response, self.partial.response)
         self.partial = reply
         left = reply.response.get(UNPROCESSED.get(self.request.operation, ""))
         if left:

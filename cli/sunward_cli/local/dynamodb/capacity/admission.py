@@ -14,8 +14,8 @@ from sunward.core import (
     Params,
     add_requests,
     keys_in,
+    one_by_one,
     reads_in,
-    singly,
     tables_in,
     writes_in,
 )
@@ -49,10 +49,10 @@ class Admitted(NamedTuple):
 
 @dataclass
 class Admission:
-    _region: str
-    _tables: Tables
-    _buckets: Buckets
-    _preview: Preview
+    region: str
+    tables: Tables
+    buckets: Buckets
+    preview: Preview
 
     def admit(self, operation: str, params: Params) -> Admitted:
         """Raises `Throttled`. A malformed request is admitted, for the emulator to refuse."""
@@ -66,22 +66,22 @@ class Admission:
         if not all(empty):
             return _split(params, (bool(buckets) for buckets in empty))
         causes = [bucket for buckets in empty for bucket in buckets]
-        provisioned = self._tables[causes[0].resource.table].table.capacity.mode == "provisioned"
-        raise Throttled(_throttled(self._region, causes, provisioned=provisioned))
+        provisioned = self.tables[causes[0].resource.table].table.capacity.mode == "provisioned"
+        raise Throttled(_throttled(self.region, causes, provisioned=provisioned))
 
     def _empty_buckets(self, operation: str, params: Params) -> list[list[Bucket]]:
         """The empty buckets of each part. A batch's earlier parts count against later ones."""
         access: Access = "write" if operation in WRITES else "read"
         is_batch = operation in _LARGEST_BATCH
-        names = (self._tables[name].name for name in tables_in(params))
-        if not is_batch and not any(self._buckets.may_refuse(name, access) for name in names):
+        names = (self.tables[name].name for name in tables_in(params))
+        if not is_batch and not any(self.buckets.may_refuse(name, access) for name in names):
             return []
         parts = self._writes if access == "write" else self._reads
         promised: defaultdict[Bucket, float] = defaultdict(float)
         empty = []
         for charges in parts(operation, params):
-            draws = self._buckets.draws(charges)
-            empty.append(self._buckets.empty(draws, promised))
+            draws = self.buckets.draws(charges)
+            empty.append(self.buckets.empty(draws, promised))
             if is_batch and not empty[-1]:
                 for bucket, units in draws.items():
                     promised[bucket] += units
@@ -92,21 +92,21 @@ class Admission:
         old_items = {}
         for name in tables_in(params):
             own = [write for write in writes if write.table_name == name]
-            old_items[name] = iter(self._preview.old_items(self._tables[name], own))
+            old_items[name] = iter(self.preview.old_items(self.tables[name], own))
         for write in writes:
-            costs, old = self._tables[write.table_name], next(old_items[write.table_name])
-            yield costs.of_write(write.attributes, old, self._preview.new_item(costs, write, old))
+            costs, old = self.tables[write.table_name], next(old_items[write.table_name])
+            yield costs.of_write(write.attributes, old, self.preview.new_item(costs, write, old))
 
     def _reads(self, operation: str, params: Params) -> Iterator[list[Charge]]:
         for name, read in reads_in(params):
             for key in keys_in(read) or [{}]:
-                yield [self._tables[name].of_read(read, key, read_units(operation, read, 0))]
+                yield [self.tables[name].of_read(read, key, read_units(operation, read, 0))]
 
 
 def _split(params: Params, refused: Iterator[bool]) -> Admitted:
     taken: Params = {}
     left: Params = {}
-    for one, is_refused in zip(singly(params["RequestItems"]), refused, strict=True):
+    for one, is_refused in zip(one_by_one(params["RequestItems"]), refused, strict=True):
         add_requests(left if is_refused else taken, one)
     return Admitted({**params, "RequestItems": taken}, left)
 
