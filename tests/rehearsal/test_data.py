@@ -8,7 +8,7 @@ from tests.rehearsal.account import eventually
 
 
 def cached(caller, region, path):
-    """Stream records for earlier writes may still retire the first few fills."""
+    """Stream records for earlier writes may still invalidate the first few fills."""
     return eventually(
         lambda: caller.send(region, "GET", path),
         lambda answer: answer.status == 200 and answer.headers["X-Cache"] == "hit",
@@ -104,7 +104,7 @@ OPERATIONS = {
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_the_functions_role_allows_every_operation_of_the_dynamodb_door(caller, config, operation):
+def test_the_functions_role_allows_every_operation_of_the_dynamodb_route(caller, config, operation):
     for region in config.regions:
         answer = caller.send(region, "POST", f"/dynamodb/{operation}", OPERATIONS[operation])
         assert answer.status == 200, answer.body

@@ -54,10 +54,10 @@ def test_a_signed_in_client_uses_its_key_in_its_home(sign_in):
 
 
 def test_lent_credentials_reach_no_other_key_route_or_region(deployed, sign_in):
-    lent = sign_in()
-    keys = (lent[name] for name in ("access_key_id", "secret_access_key", "session_token"))
+    issued = sign_in()
+    keys = (issued[name] for name in ("access_key_id", "secret_access_key", "session_token"))
     user = Caller(deployed, Credentials(*keys))
-    home, own = lent["region"], "/tables/orders/items/eu-ada/2"
+    home, own = issued["region"], "/tables/orders/items/eu-ada/2"
 
     assert (home, user.send(home, "PUT", own, {}).status) == ("eu-west-1", 200)
     assert user.send(home, "PUT", "/tables/orders/items/eu-eve/2", {}).body["code"] == "forbidden"

@@ -135,7 +135,7 @@ def test_each_refusal_keeps_its_status_and_code(ask):
     ask("protocol: unknown table", "POST /dynamodb/Scan", {"TableName": "nothing"})
     ask("protocol: not forwarded", "POST /dynamodb/PutItem", there, Sunward_Forward="never")
 
-    ask.region.caller = "arn:aws:sts::123456789012:assumed-role/lent/sunward-key.0"
+    ask.region.caller = "arn:aws:sts::123456789012:assumed-role/signed-in/sunward-key.0"
     ask("another's key", f"GET {HERE}")
     ask("protocol: another's key", "POST /dynamodb/PutItem", there)
     assert_kept(ask.answers, "api", "refusals")

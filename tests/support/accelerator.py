@@ -1,4 +1,4 @@
-"""A TCP relay that, as Global Accelerator does, steers new connections and never moves one."""
+"""A TCP relay that, as Global Accelerator does, routes new connections and never moves one."""
 
 import select
 import socket

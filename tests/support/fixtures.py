@@ -110,6 +110,13 @@ def client(plain, cache_url):
 
 
 @pytest.fixture
+def timed_client(plain, cache_url, clock):
+    """Like `client`, but on the test's clock."""
+    with cached_client(cache_url, clock=clock) as client:
+        yield client
+
+
+@pytest.fixture
 def wire(client):
     return Wiretap(client.meta.events)
 

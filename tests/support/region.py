@@ -55,7 +55,7 @@ class MotoRegion:
         }
         self.settings = parse_settings(orjson.loads(settings_json(config)), os.environ | self.env)
         self.boto3 = boto3.client("dynamodb", name)
-        """Goes round Sunward, as the console or replication would."""
+        """Bypasses Sunward, as the console or replication would."""
         self._streams = boto3.client("dynamodbstreams", name)
         self._positions = {}
         for definition in table_definitions(config):

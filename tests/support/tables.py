@@ -1,9 +1,11 @@
 """Tables that exist before Sunward meets them, and clients over them."""
 
 from contextlib import closing
+from functools import partial
 
 import sunward
 from sunward_cli.tables import table_definitions
+from tests.support.clock import on_clock
 from tests.support.configs import SHOP, config_from
 
 ORDERS, USERS, READINGS = "shop-orders", "shop-users", "shop-readings"
@@ -55,5 +57,6 @@ def by_status(status, **more):
     }
 
 
-def cached_client(url, on_metric=None, **options):
-    return closing(sunward.client(cache=sunward.Cache(url, **options), on_metric=on_metric))
+def cached_client(url, on_metric=None, clock=None, **options):
+    make = partial(on_clock, clock, sunward.client) if clock else sunward.client
+    return closing(make(cache=sunward.Cache(url, **options), on_metric=on_metric))

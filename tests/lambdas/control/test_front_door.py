@@ -1,7 +1,6 @@
-"""What steers the shared names: the health routes, and the routing controls."""
+"""What routes the shared names: the health routes, and the routing controls."""
 
 import json
-import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -58,14 +57,16 @@ def cluster(monkeypatch):
 
 
 @pytest.fixture
-def steered(aws, cluster, monkeypatch):
+def controlled(aws, cluster, monkeypatch):
     with closing(World(ONE_REGION, None)) as world:
         urls = dict(zip((US, EU), world.urls, strict=True))
         target = SimpleNamespace(
             kind="local",
             regions=[US, EU],
             clock=world.clock,
-            api=lambda region, seconds: ApiClient(urls[region], region, None, (1, seconds), time),
+            api=lambda region, seconds: ApiClient(
+                urls[region], region, None, (1, seconds), world.clock
+            ),
         )
         for command in ("status", "handover.command"):
             monkeypatch.setattr(f"sunward_cli.commands.{command}.find_target", lambda *_: target)
@@ -77,25 +78,25 @@ def sunward_says(*arguments):
     return CliRunner().invoke(main, arguments).output
 
 
-def verdicts(world, path):
+def health_statuses(world, path):
     return [http("GET", url + path).status for url in world.urls]
 
 
 def test_only_the_owner_passes_the_write_check_and_it_follows_a_handover(world):
-    assert verdicts(world, "/health/writes") == [200, 503]
+    assert health_statuses(world, "/health/writes") == [200, 503]
     world.hand_over(world.us, EU)
-    assert verdicts(world, "/health/writes") == [503, 200]
-    assert verdicts(world, "/health") == [200, 200]
+    assert health_statuses(world, "/health/writes") == [503, 200]
+    assert health_statuses(world, "/health") == [200, 200]
 
 
 def test_an_owner_without_its_table_fails_the_write_check(world):
     world.us.boto3.delete_table(TableName="shop-orders")
-    assert verdicts(world, "/health/writes") == [503, 503]
+    assert health_statuses(world, "/health/writes") == [503, 503]
 
 
 def test_with_homes_every_healthy_region_passes_the_write_check(aws):
     with closing(World(YOUR_REGION, None)) as world:
-        assert verdicts(world, "/health/writes") == [200, 200]
+        assert health_statuses(world, "/health/writes") == [200, 200]
 
 
 def test_a_client_sends_writes_to_the_write_name_and_survives_its_loss(world):
@@ -117,71 +118,71 @@ def test_a_client_sends_writes_to_the_write_name_and_survives_its_loss(world):
     client.close()
 
 
-def test_the_controls_follow_a_handover_that_only_a_tick_finishes(cluster, steered):
+def test_the_controls_follow_a_handover_that_only_a_tick_finishes(cluster, controlled):
     assert cluster.on == {US}
     cluster.working = {"ap-northeast-1"}
-    change(steered.us, "begin", scopes=["primary"], to=EU)
+    change(controlled.us, "begin", scopes=["primary"], to=EU)
     assert cluster.on == {US}
-    steered.skip(14)
-    steered.us.task("tick")
+    controlled.skip(14)
+    controlled.us.task("tick")
     assert cluster.on == {EU}
 
 
-def test_a_cut_off_owner_does_not_take_the_controls_back(cluster, steered):
+def test_a_cut_off_owner_does_not_take_the_controls_back(cluster, controlled):
     assert "routing control of eu-west-1 is on" in sunward_says("handover", EU, "--force", "--yes")
-    steered.us.task("tick")
+    controlled.us.task("tick")
     assert cluster.on == {EU}
 
 
-def hand_over_while_the_cluster_is_down(cluster, steered):
+def hand_over_while_the_cluster_is_down(cluster, controlled):
     cluster.working = set()
-    steered.hand_over(steered.us, EU)
-    steered.eu.task("tick")
+    controlled.hand_over(controlled.us, EU)
+    controlled.eu.task("tick")
     cluster.working = {"us-west-2"}
     assert cluster.on == {US}
 
 
-def test_the_new_owner_retries_a_failed_move_and_then_leaves_a_change_by_hand(cluster, steered):
-    hand_over_while_the_cluster_is_down(cluster, steered)
-    steered.eu.task("tick")
+def test_the_new_owner_retries_a_failed_move_and_then_leaves_a_change_by_hand(cluster, controlled):
+    hand_over_while_the_cluster_is_down(cluster, controlled)
+    controlled.eu.task("tick")
     assert cluster.on == {EU}
     cluster.on = {US}
-    steered.eu.task("tick")
+    controlled.eu.task("tick")
     assert cluster.on == {US}
 
     cluster.on, cluster.working = {EU}, set()
-    steered.hand_over(steered.eu, US)
+    controlled.hand_over(controlled.eu, US)
     cluster.working = {"us-west-2"}
-    steered.us.task("tick")
+    controlled.us.task("tick")
     assert cluster.on == {US}
 
 
-def test_a_forced_owner_retries_though_the_old_one_is_gone(cluster, steered):
-    steered.us.gateway = lambda *_: DOWN
-    change(steered.eu, "force", scopes=["primary"])
-    steered.eu.task("tick")
+def test_a_forced_owner_retries_though_the_old_one_is_gone(cluster, controlled):
+    controlled.us.gateway = lambda *_: DOWN
+    change(controlled.eu, "force", scopes=["primary"])
+    controlled.eu.task("tick")
     assert cluster.on == {EU}
 
 
 @pytest.mark.parametrize("answers", [True, False])
-def test_a_cut_off_owner_does_not_retry_against_a_forced_one(cluster, steered, answers):
-    hand_over_while_the_cluster_is_down(cluster, steered)
-    steered.stalled.update(steered.regions)
-    change(steered.us, "force", scopes=["primary"])
+def test_a_cut_off_owner_does_not_retry_against_a_forced_one(cluster, controlled, answers):
+    hand_over_while_the_cluster_is_down(cluster, controlled)
+    controlled.stalled.update(controlled.regions)
+    change(controlled.us, "force", scopes=["primary"])
     if not answers:
-        steered.us.gateway = lambda *_: DOWN
-    steered.eu.task("tick")
+        controlled.us.gateway = lambda *_: DOWN
+    controlled.eu.task("tick")
     assert cluster.on == {US}
 
 
-def test_status_shows_controls_that_stayed_and_a_handover_mends_them(cluster, steered):
+def test_status_shows_controls_that_stayed_and_a_handover_mends_them(cluster, controlled):
     cluster.working = set()
     assert "controls did not follow" in sunward_says("handover", EU, "--force", "--yes")
     assert "Every recovery cluster endpoint failed" in sunward_says("status")
-    steered.replicate()
+    controlled.replicate()
     cluster.working = {"us-west-2"}
     assert "on: us-east-1, but the owner is eu-west-1" in sunward_says("status")
-    assert change(steered.us, "steer").status == 421
-    steered.eu.gateway = lambda request, serve: (serve(), steered.replicate())[0]
+    assert change(controlled.us, "steer").status == 421
+    controlled.eu.gateway = lambda request, serve: (serve(), controlled.replicate())[0]
     sunward_says("handover", EU)
     assert "Routing control on: eu-west-1.\n" in sunward_says("status")

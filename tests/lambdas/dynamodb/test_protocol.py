@@ -1,4 +1,4 @@
-"""The protocol door, driven by a stock boto3 client."""
+"""The /dynamodb route, driven by a stock boto3 client."""
 
 import boto3
 import pytest
@@ -11,13 +11,13 @@ KEY = {"key": {"S": "ada"}}
 
 @pytest.fixture
 def client(region):
-    def through_the_door(request, **_):
+    def through_the_api(request, **_):
         target = {"X-Amz-Target": request.headers["X-Amz-Target"].decode()}
         response = region.request("POST", "/dynamodb", request.body, target)
         return answer(response.body, response.status, **response.headers)
 
     client = boto3.client("dynamodb", endpoint_url="http://127.0.0.1:9")
-    client.meta.events.register("before-send", through_the_door)
+    client.meta.events.register("before-send", through_the_api)
     return client
 
 

@@ -23,7 +23,7 @@ def sign_in(region, key=MINE):
 def signed_in(homes):
     name = sign_in(homes.us)[1]["RoleSessionName"]
     homes.eu.put(f"/tables/orders/items/{quote(OTHER)}/1")
-    homes.eu.caller = f"arn:aws:sts::123456789012:assumed-role/lent/{name}"
+    homes.eu.caller = f"arn:aws:sts::123456789012:assumed-role/signed-in/{name}"
     return homes.eu
 
 
@@ -43,7 +43,7 @@ def test_a_key_that_cannot_be_used_gets_no_credentials(homes, key):
     assert (answer.status, asked) == (400, {})
 
 
-def test_its_own_key_works_through_both_doors(signed_in):
+def test_its_own_key_works_through_rest_and_dynamodb(signed_in):
     key = quote(MINE, safe="")
     assert signed_in.put(f"/tables/orders/items/{key}/1").status == 200
     assert len(signed_in.get(f"/tables/orders/items?key={key}&from=0&to=2").json["items"]) == 1

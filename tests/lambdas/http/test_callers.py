@@ -25,7 +25,7 @@ def region(aws, cache_url):
 
 def sign_in(region):
     name = session_name(region.settings.tables["orders"], {"S": "us#ada"})
-    region.caller = f"arn:aws:sts::123456789012:assumed-role/lent/{name}"
+    region.caller = f"arn:aws:sts::123456789012:assumed-role/signed-in/{name}"
 
 
 @pytest.mark.parametrize("caller", [None, ""])

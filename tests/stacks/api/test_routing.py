@@ -76,11 +76,11 @@ def test_a_tick_each_minute_finishes_handovers_without_the_vpc(stack):
 def test_the_lent_role_reaches_only_data_routes_and_only_in_a_session_held_to_a_key(homes):
     stack = homes.first
     sign_in = stack.function("sign_in")
-    (lent,) = stack.grants(sign_in, "sts")
-    (trust,) = stack.follow(lent)["AssumeRolePolicyDocument"]["Statement"]
+    (issued,) = stack.grants(sign_in, "sts")
+    (trust,) = stack.follow(issued)["AssumeRolePolicyDocument"]["Statement"]
     assert trust["Principal"] == {"AWS": sign_in["Role"]}
     assert trust["Condition"] == {"StringLike": {"sts:RoleSessionName": "sunward-key.*"}}
-    routes = {arn.partition("/v1/")[2] for arn in stack.grants({"Role": lent}, "execute-api")}
+    routes = {arn.partition("/v1/")[2] for arn in stack.grants({"Role": issued}, "execute-api")}
     assert routes == {
         *("GET/tables/*", "HEAD/tables/*", "PUT/tables/*", "PATCH/tables/*", "DELETE/tables/*"),
         *("POST/dynamodb", "POST/dynamodb/*"),

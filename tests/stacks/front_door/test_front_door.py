@@ -157,13 +157,13 @@ def test_an_accelerator_leads_to_each_regions_function(example, config, name, pa
         assert f":{api.ref}/v1/" in admitted["Resource"]
 
         (rule,) = where(stack, "ElasticLoadBalancingV2::ListenerRule", ListenerArn=listener.ref)
-        verdict = stack.follow(rule["Actions"][0]["TargetGroupArn"])
-        assert (verdict["HealthCheckEnabled"], verdict["HealthCheckPath"]) == (True, path)
-        assert stack.invoked(verdict["Targets"][0]["Id"]) == stack.function("health")
-        (leave,) = where(
+        health_group = stack.follow(rule["Actions"][0]["TargetGroupArn"])
+        assert (health_group["HealthCheckEnabled"], health_group["HealthCheckPath"]) == (True, path)
+        assert stack.invoked(health_group["Targets"][0]["Id"]) == stack.function("health")
+        (permission,) = where(
             stack, "Lambda::Permission", Principal="elasticloadbalancing.amazonaws.com"
         )
-        assert leave.id in verdict.depends_on
+        assert permission.id in health_group.depends_on
 
 
 def where(stack, kind, **properties):

@@ -140,7 +140,7 @@ def test_a_region_that_missed_a_forced_handover_does_not_win_its_writes_back(wor
     assert write(client) == EU
 
 
-def test_a_write_in_doubt_is_never_sent_again(world, connect):
+def test_a_write_of_unknown_outcome_is_never_sent_again(world, connect):
     client = connect(world.urls, choose="order")
     read(client)
     world.us.gateway = lambda request, serve: serve()._replace(status=502, body=b"")
@@ -150,19 +150,19 @@ def test_a_write_in_doubt_is_never_sent_again(world, connect):
 
 
 def test_a_signed_in_client_renews_and_follows_a_handover(homes, connect):
-    lent = []
+    issued = []
 
     def sign_in():
-        lent.append(homes.us.request("POST", "/sign-in", {"table": "orders", "key": "eu#a"}).json)
-        return lent[-1]
+        issued.append(homes.us.request("POST", "/sign-in", {"table": "orders", "key": "eu#a"}).json)
+        return issued[-1]
 
     client = connect(sign_in=sign_in)
-    assert (write(client, "eu#a"), write(client, "eu#a"), len(lent)) == (EU, EU, 1)
+    assert (write(client, "eu#a"), write(client, "eu#a"), len(issued)) == (EU, EU, 1)
     homes.skip(800)
-    assert (write(client, "eu#a"), len(lent)) == (EU, 2)
+    assert (write(client, "eu#a"), len(issued)) == (EU, 2)
     homes.hand_over(homes.eu, US, "europe")
-    assert (write(client, "eu#a"), len(lent)) == (US, 3)
-    assert lent[-1]["access_key_id"] in homes.us.received[-1].headers["Authorization"]
+    assert (write(client, "eu#a"), len(issued)) == (US, 3)
+    assert issued[-1]["access_key_id"] in homes.us.received[-1].headers["Authorization"]
 
 
 @pytest.mark.parametrize(

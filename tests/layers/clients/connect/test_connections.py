@@ -127,8 +127,8 @@ class TestDeadline:
         assert [each.path for each in world.eu.received] == ["/health", "/owners"]
 
 
-class TestSurvey:
-    def test_each_verdict_expires_by_a_clock_that_runs_during_sleep(self, world, connect):
+class TestHealthChecks:
+    def test_each_result_expires_by_a_clock_that_runs_during_sleep(self, world, connect):
         world.us.gateway = lambda *_: DOWN
         client = connect(world.urls, choose="order")
         assert read(client) == EU
@@ -192,7 +192,7 @@ class TestFork:
         assert (in_a_child(lambda: read(client)), accelerator.opened) == (US, 2)
         assert (read(client), accelerator.opened) == (US, 2)
 
-    def test_a_child_does_not_wait_for_its_parents_survey(self, world, connect):
+    def test_a_child_does_not_wait_for_its_parents_health_checks(self, world, connect):
         client, served = connect(world.urls[0], choose="order"), []
 
         def fork_meanwhile(request, serve):
@@ -207,14 +207,14 @@ class TestFork:
 
 class TestSignIn:
     @pytest.fixture
-    def lend(self, homes):
+    def issue(self, homes):
         answer = homes.us.request("POST", "/sign-in", {"table": "orders", "key": "eu#a"}).json
         return lambda: answer
 
     @pytest.mark.parametrize(
         "where", ["thread", "another thread", pytest.param("child", marks=forks)]
     )
-    def test_the_callback_may_use_the_client(self, connect, lend, monkeypatch, where):
+    def test_the_callback_may_use_the_client(self, connect, issue, monkeypatch, where):
         monkeypatch.setattr("sunward.clients.connect.signed_in._SHARING_SECONDS", 0.1)
         served = []
 
@@ -227,17 +227,17 @@ class TestSignIn:
                 with ThreadPoolExecutor(1) as pool:
                     ways = {"thread": use, "another thread": lambda: pool.submit(use).result(20)}
                     served[0] = in_a_child(use) if where == "child" else ways[where]()
-            return lend()
+            return issue()
 
         client = connect(sign_in=sign_in)
         assert (use(), served) == (EU, [EU])
 
-    def test_calls_at_the_same_time_share_one_sign_in(self, connect, lend):
+    def test_calls_at_the_same_time_share_one_sign_in(self, connect, issue):
         calls = []
 
         def sign_in():
             calls.append(time.sleep(0.2))
-            return lend()
+            return issue()
 
         client = connect(sign_in=sign_in)
         with ThreadPoolExecutor(4) as pool:

@@ -14,6 +14,7 @@ from tests.support.configs import SHOP, config_from
 from tests.support.region import MotoRegion
 from tests.support.tables import ORDERS, USERS, by_status, cached_client, order, outcome, query
 from tests.support.waiting import eventually
+from tests.support.wiretap import Wiretap
 
 AT = {"TableName": ORDERS, "Key": order()}
 SET_NOTE = {"UpdateExpression": "SET note = :n", "ExpressionAttributeValues": {":n": {"S": "n"}}}
@@ -90,7 +91,8 @@ def test_writes_go_through_or_leave_nothing_stale(plain, client, method, params,
     assert (outcome(read), read.get("Item")) == (next_read, plain.get_item(**AT).get("Item"))
 
 
-def test_a_partly_written_batch_says_exactly_what_is_left_and_caches_none_of_it(client, wire):
+def test_a_partly_written_batch_says_exactly_what_is_left_and_caches_none_of_it(timed_client):
+    client, wire = timed_client, Wiretap(timed_client.meta.events)
     puts = [{"PutRequest": {"Item": order(number=str(number))}} for number in range(25)]
     answers = iter([answer({"UnprocessedItems": {ORDERS: puts[20:]}})])
     wire.intercept = lambda *_: (
@@ -129,27 +131,27 @@ def test_a_keys_only_index_page_never_stands_in_for_the_item(plain, client):
     assert "note" in client.get_item(**AT)["Item"]
 
 
-def test_a_change_retires_the_pages_that_it_touches_and_only_those(aws, cache_url):
+def test_a_change_invalidates_the_pages_that_it_touches_and_only_those(aws, cache_url):
     region = MotoRegion(config_from(SHOP + "[cache]\nsettle = 0"), cache_url)
     client = region.connected(sunward.client)
     pages = {name: query(name) for name in ("ada", "bob")}
     pages |= {status: by_status(status) for status in ("new", "paid", "sent")}
 
-    def retired():
+    def invalidated():
         reads = {name: client.query(**page) for name, page in pages.items()}
         reads |= {table: client.scan(TableName=table) for table in ("orders", "users")}
         return {name for name, read in reads.items() if outcome(read) == "miss"}
 
-    retired()
+    invalidated()
     client.put_item(TableName="orders", Item=order(status="new", createdAt="1"))
-    assert retired() == {"ada", "new", "orders"}
+    assert invalidated() == {"ada", "new", "orders"}
     region.deliver()
     assert outcome(client.get_item(**AT)) == "hit", "its own record undid the write-through"
-    retired()
+    invalidated()
     region.boto3.put_item(TableName=ORDERS, Item=order(status="paid", createdAt="1"))
-    assert retired() == set()
+    assert invalidated() == set()
     region.deliver()
-    assert retired() == {"ada", "new", "paid", "orders"}
+    assert invalidated() == {"ada", "new", "paid", "orders"}
 
 
 def test_an_index_page_read_just_after_a_write_lasts_only_until_the_index_settles(plain, cache_url):

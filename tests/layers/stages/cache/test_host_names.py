@@ -55,33 +55,35 @@ def tls_server(tmp_path, monkeypatch):
     return start
 
 
-def test_a_silent_resolver_is_given_up_on_and_asked_only_once(plain, server, resolver):
+def test_a_silent_resolver_is_given_up_on_and_asked_only_once(plain, server, resolver, clock):
     resolver.answering.clear()
-    with cached_client(f"valkey://{HOST}:{server.port}", timeout=0.2) as client:
+    with cached_client(f"valkey://{HOST}:{server.port}", timeout=0.2, clock=clock) as client:
         for _ in range(3):
             client.put_item(TableName=ORDERS, Item=order())
             assert outcome(client.get_item(**AT)) == "bypass"
         assert eventually(lambda: resolver.lookups) == 1
         resolver.answering.set()
-        eventually(lambda: outcome(client.get_item(**AT)) == "hit")
+        eventually(lambda: outcome(client.get_item(**AT)) == "hit", clock=clock)
 
 
-def test_a_name_is_looked_up_again_and_each_of_its_addresses_tried(plain, server, resolver):
+def test_a_name_is_looked_up_again_and_each_of_its_addresses_tried(plain, server, resolver, clock):
     resolver.addresses = []
-    with cached_client(f"valkey://{HOST}:{server.port}") as client:
+    with cached_client(f"valkey://{HOST}:{server.port}", clock=clock) as client:
         assert outcome(client.get_item(**AT)) == "bypass"
         resolver.addresses = ["127.0.0.2", "127.0.0.1"]
-        eventually(lambda: outcome(client.get_item(**AT)) == "hit")
+        eventually(lambda: outcome(client.get_item(**AT)) == "hit", clock=clock)
 
 
-def test_a_cache_is_used_over_tls_and_again_after_a_stall(plain, tls_server):
-    with tls_server(HOST) as (server, url), cached_client(url, timeout=1) as client:
+def test_a_cache_is_used_over_tls_and_again_after_a_stall(plain, tls_server, clock):
+    with tls_server(HOST) as (server, url), cached_client(url, timeout=1, clock=clock) as client:
         client.put_item(TableName=ORDERS, Item=order(v="old"))
-        eventually(lambda: outcome(client.get_item(**AT)) == "hit")
+        eventually(lambda: outcome(client.get_item(**AT)) == "hit", clock=clock)
         server.freeze()
         client.put_item(TableName=ORDERS, Item=order(v="new"))
         server.thaw()
-        read = eventually(lambda: outcome(read := client.get_item(**AT)) == "hit" and read)
+        read = eventually(
+            lambda: outcome(read := client.get_item(**AT)) == "hit" and read, clock=clock
+        )
     assert read["Item"] == order(v="new")
 
 

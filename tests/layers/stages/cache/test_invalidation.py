@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError, ReadTimeoutError
 
 import sunward
-from sunward.stages.cache import backlog, connection, writes
+from sunward.stages.cache import backlog, writes
 from tests.support.answers import error
 from tests.support.tables import (
     ORDERS,
@@ -78,11 +78,10 @@ def test_a_writer_that_may_not_describe_the_table_invalidates_too(reader, server
 
 
 def test_a_writer_that_avoids_the_cache_after_a_failure_still_invalidates(
-    reader, server, monkeypatch
+    reader, server, monkeypatch, clock
 ):
-    monkeypatch.setattr(connection, "FIRST_OPEN_SECONDS", 600)
     monkeypatch.setattr(backlog, "FIRST_PAUSE", 600)
-    with cached_client(f"{server.url}?client_name=resting", timeout=5) as writer:
+    with cached_client(f"{server.url}?client_name=breaker-open", timeout=5, clock=clock) as writer:
         refuse_writes(server)
         writer.get_item(TableName=ORDERS, Key=order("bob"))
         refuse_writes(server, False)

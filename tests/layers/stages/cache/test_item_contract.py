@@ -68,7 +68,7 @@ def test_an_item_deleted_in_a_transaction_is_gone(region):
     assert region.get(USER).status == 404
 
 
-def test_a_write_through_any_spelling_of_the_table_and_key_retires_the_item(region):
+def test_a_write_through_any_spelling_of_the_table_and_key_invalidates_the_item(region):
     reading = "/tables/readings/items/AA/1"
     assert region.get(reading).status == 404
     item = {"sensor": {"B": "AA=="}, "at": {"N": "1.00E0"}}
@@ -76,7 +76,7 @@ def test_a_write_through_any_spelling_of_the_table_and_key_retires_the_item(regi
     assert region.get(reading).status == 200
 
 
-def test_a_write_whose_outcome_is_unknown_retires_the_item(region):
+def test_a_write_whose_outcome_is_unknown_invalidates_the_item(region):
     def apply_then_time_out(*_):
         write_elsewhere(region, 2)
         raise ReadTimeoutError(endpoint_url="")

@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 from botocore.exceptions import ClientError
 
-from sunward.stages.cache import CacheUnreachable, connection
+from sunward.stages.cache import CacheUnreachable
 from sunward_cli.local.run import LocalRun
 from tests.support.certificates import self_signed
 from tests.support.configs import SHOP, config_from
@@ -23,23 +23,24 @@ from tests.support.waiting import eventually
 AT = {"TableName": ORDERS, "Key": order()}
 
 
-def test_a_cache_that_starts_late_is_used_once_it_is_there(plain, server, caplog):
+def test_a_cache_that_starts_late_is_used_once_it_is_there(plain, server, caplog, clock):
     metrics = []
     server.kill()
-    with cached_client(server.url, lambda name, *_: metrics.append(name)) as client:
+    with cached_client(server.url, lambda name, *_: metrics.append(name), clock=clock) as client:
         client.put_item(TableName=ORDERS, Item=order())
         read = client.get_item(**AT)
         assert (read["Item"], outcome(read)) == (order(), "bypass")
         server.start()
-        eventually(lambda: outcome(client.get_item(**AT)) == "hit")
+        eventually(lambda: outcome(client.get_item(**AT)) == "hit", clock=clock)
     assert len({id(record) for record in caplog.records if record.levelname == "WARNING"}) == 1
     assert "CacheErrors" in metrics
 
 
-def test_a_silent_cache_is_waited_for_once(plain, server, monkeypatch):
-    monkeypatch.setattr(connection, "FIRST_OPEN_SECONDS", 600)
+def test_a_silent_cache_is_waited_for_once(plain, server, clock):
     metrics = []
-    with cached_client(server.url, lambda name, *_: metrics.append(name), timeout=0.1) as client:
+    with cached_client(
+        server.url, lambda name, *_: metrics.append(name), timeout=0.1, clock=clock
+    ) as client:
         server.freeze()
         for _ in range(10):
             client.put_item(TableName=ORDERS, Item=order())
@@ -47,15 +48,17 @@ def test_a_silent_cache_is_waited_for_once(plain, server, monkeypatch):
     assert metrics.count("CacheErrors") == 1
 
 
-def test_what_a_client_could_not_retire_goes_before_it_reads_again(plain, server):
-    with cached_client(server.url, timeout=0.1) as client:
+def test_what_a_client_could_not_invalidate_goes_before_it_reads_again(plain, server, clock):
+    with cached_client(server.url, timeout=0.1, clock=clock) as client:
         client.put_item(TableName=ORDERS, Item=order(v="old"))
         client.query(**query())
         server.freeze()
         client.get_item(**AT)
         client.put_item(TableName=ORDERS, Item=order(v="new"))
         server.thaw()
-        read = eventually(lambda: outcome(read := client.get_item(**AT)) != "bypass" and read)
+        read = eventually(
+            lambda: outcome(read := client.get_item(**AT)) != "bypass" and read, clock=clock
+        )
         assert [read["Item"]] == client.query(**query())["Items"] == [order(v="new")]
 
 

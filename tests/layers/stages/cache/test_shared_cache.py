@@ -79,7 +79,7 @@ class Trial:
             config_from(CONFIG), f"{server.url}?client_name=stack", clock=SYSTEM_CLOCK
         )
         self.processes = [self._connected()]
-        self.processes += (self._on_its_own(server, name) for name in SETTINGS)
+        self.processes += (self._standalone(server, name) for name in SETTINGS)
         for process in self.processes:
             cleanup.enter_context(closing(process.client))
         self.stream_is_behind = False
@@ -92,7 +92,7 @@ class Trial:
             backlog.backlog_for(self.region.settings.cache.url, SYSTEM_CLOCK).pending,
         )
 
-    def _on_its_own(self, server, name):
+    def _standalone(self, server, name):
         url = f"{server.url}?client_name={name.replace(' ', '-')}"
         cache = sunward.Cache(url, timeout=TIMEOUT, **SETTINGS[name])
         session = boto3.Session(botocore_session=self.region.session)

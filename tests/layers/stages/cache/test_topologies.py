@@ -68,17 +68,21 @@ def test_a_slot_that_moves_is_followed(plain, cluster):
     assert (outcome(read), read["Item"], len(answers_on(target))) == ("hit", order(v="new"), 2)
 
 
-def test_a_frozen_node_costs_a_batch_one_failure(plain, cluster):
+def test_a_frozen_node_costs_a_batch_one_failure(plain, cluster, clock):
     metrics = []
     with cached_client(
-        cluster[0].url, lambda name, *_: metrics.append(name), cluster=True, timeout=0.2
+        cluster[0].url,
+        lambda name, *_: metrics.append(name),
+        cluster=True,
+        timeout=0.2,
+        clock=clock,
     ) as client:
         client.batch_get_item(RequestItems=MANY)
         cluster[1].freeze()
         assert outcome(client.batch_get_item(RequestItems=MANY)) == "bypass"
         assert metrics.count("CacheErrors") == 1
         cluster[1].thaw()
-        eventually(lambda: outcome(client.batch_get_item(RequestItems=MANY)) == "hit")
+        eventually(lambda: outcome(client.batch_get_item(RequestItems=MANY)) == "hit", clock=clock)
 
 
 def test_reading_replicas_gives_up_reading_your_own_write(plain):

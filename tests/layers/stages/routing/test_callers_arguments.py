@@ -27,10 +27,10 @@ def test_an_attempt_ends_within_the_drain_whatever_the_read_timeout(world, monke
         request.url = slow.url
         request.headers["Host"] = "127.0.0.1"
 
-    patient = Config(read_timeout=60)
+    long_timeout = Config(read_timeout=60)
     with (
         closing(HttpServer()) as slow,
-        closing(world.us.connected(sunward.client, config=patient)) as client,
+        closing(world.us.connected(sunward.client, config=long_timeout)) as client,
     ):
         slow.serve(answer_late)
         client.meta.events.register_first("before-send.dynamodb.PutItem", divert)
@@ -65,3 +65,21 @@ def test_other_tables_are_kept_in_that_cache(world, server):
         client.put_item(TableName="others", Item=key)
         assert outcome(client.get_item(TableName="others", Key=key)) == "hit"
     assert len(server.command("KEYS", "*:item*")) == 1
+
+
+@pytest.mark.parametrize("cache", [None, "of its own"])
+def test_a_header_set_for_a_call_is_on_every_request_that_the_call_takes(world, cache, cache_url):
+    """A proxy may need it, and would refuse the control table's scan or a table's description."""
+    sent = {}
+
+    def set_header(params, **_):
+        params["headers"]["X-Tenant"] = "ada"
+
+    def note(request, event_name, **_):
+        sent[event_name.rpartition(".")[2]] = request.headers.get("X-Tenant")
+
+    with closing(world.us.connected(sunward.client, cache=cache and cache_url)) as client:
+        client.meta.events.register("before-call.dynamodb", set_header)
+        client.meta.events.register_first("before-send.dynamodb", note)
+        client.put_item(TableName="shop-orders", Item=order())
+    assert sent == dict.fromkeys(["Scan", "PutItem", *["DescribeTable"] * bool(cache)], b"ada")

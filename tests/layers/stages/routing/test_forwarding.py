@@ -19,7 +19,7 @@ def passive(world):
         yield client
 
 
-def test_every_door_of_a_passive_region_forwards_writes(world, passive):
+def test_every_interface_of_a_passive_region_forwards_writes(world, passive):
     assert world.eu.put(ADA).headers["Sunward-Region"] == US
     assert world.eu.call("PutItem", TableName="orders", Item=order("bob")).status == 200
     passive.put_item(TableName="orders", Item=order("cy"))

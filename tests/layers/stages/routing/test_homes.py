@@ -36,7 +36,7 @@ def test_the_part_of_a_batch_that_is_refused_comes_back_unprocessed(homes):
     assert homes.us.order_ids() == ["us#a"]
 
 
-def test_a_part_in_doubt_puts_the_batch_in_doubt(homes):
+def test_one_parts_unknown_outcome_is_the_whole_batchs(homes):
     homes.eu.gateway = lambda *_: DOWN._replace(status=502, body=b"")
     assert (
         homes.us.call("BatchWriteItem", RequestItems={"orders": puts("us#a", "eu#b")}).status == 504

@@ -1,6 +1,6 @@
 """A sharded index against a plain one, on random items and random reads.
 
-SHARD_SEEDS=500 pytest tests/shard/test_like_a_plain_index.py
+SHARD_SEEDS=500 pytest tests/layers/stages/sharding/test_like_a_plain_index.py
 """
 
 import os

@@ -78,7 +78,9 @@ def test_a_transaction_that_also_failed_a_condition_is_not_repeated(client, wire
         ("update_item", ADD, 1),
     ],
 )
-def test_a_write_in_doubt_is_repeated_only_if_harmless(client, wire, method, params, attempts):
+def test_a_write_of_unknown_outcome_is_repeated_only_if_harmless(
+    client, wire, method, params, attempts
+):
     for fault in (ReadTimeoutError(endpoint_url="x"), error("InternalServerError", 500)):
         first(wire, fault)
         wire.calls.clear()
@@ -95,7 +97,7 @@ def test_a_write_that_was_never_sent_is_repeated(client, wire):
     assert len(wire.operations()) == 2
 
 
-def test_later_throttling_does_not_hide_an_attempt_in_doubt(client, wire):
+def test_later_throttling_does_not_hide_an_unknown_outcome(client, wire):
     first(wire, ReadTimeoutError(endpoint_url="x"), *(throttling() for _ in range(50)))
     with sunward.deadline(2), pytest.raises(ReadTimeoutError):
         client.put_item(**PUT)
