@@ -66,11 +66,11 @@ class _SendingEvents:
         self._events = events
 
     def emit(self, event_name: str, **details: Any) -> Any:
+        if not event_name.startswith(_CALLERS_EVENTS):
+            return self._events.emit(event_name, **details)
         if event_name.startswith("provide-client-params."):
             details["context"][CONTEXT_PARAMETER] = details["params"].pop(CONTEXT_PARAMETER, {})
-        if event_name.startswith(_CALLERS_EVENTS):
-            return []
-        return self._events.emit(event_name, **details)
+        return []
 
     def emit_until_response(self, event_name: str, **details: Any) -> Any:
         if not event_name.startswith("before-call."):

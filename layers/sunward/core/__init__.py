@@ -39,7 +39,7 @@ from sunward.core.operations import (
     writes_in,
 )
 from sunward.core.options import MAX_REPLICATION_WAIT, Cache, TableCache
-from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
+from sunward.core.pipeline import KEEP_STAMP, Meter, Params, Reply, Request, Stage
 from sunward.core.schema import Index, KeyAttribute, Keyed, Table, aliases_of, shard_attribute
 from sunward.core.values import (
     Item,

@@ -1,7 +1,8 @@
 """The options that functions read, each declared once with its default and its limits.
 
 A section of the config inherits its class here, and so do the deployed settings and
-`sunward.Cache`. A new field is therefore a config key that reaches the functions.
+`sunward.Cache`. A new field is therefore a config key that reaches the functions. Methods that
+nothing uses are switched off, since generating them slows every cold start.
 """
 
 from collections.abc import Mapping
@@ -30,19 +31,19 @@ class Between(NamedTuple):
 Ttl = Annotated[float, Between(0, _YEAR)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class RoutingOptions:
     replication_wait: Annotated[float, Between(0, MAX_REPLICATION_WAIT)] = 5
     """The minimum seconds that a planned handover waits for replication."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class TableOptions:
     stamp_from_stream: bool | None = None
     """Stamp items written without Sunward. Defaults to on unless several regions write an item."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class CacheOptions:
     item_ttl: Ttl = 300
     """0 keeps an item until it is evicted or written."""

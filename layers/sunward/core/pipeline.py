@@ -13,6 +13,9 @@ CacheOutcome = Literal["hit", "miss", "bypass"]
 MAX_CONCURRENT_REQUESTS = 32
 """The most requests to DynamoDB that one call has under way."""
 
+KEEP_STAMP = "KeepStampInLastEvaluatedKey"
+"""A parameter for callers with opaque cursors. Keeping the stamp saves finding the item's shard."""
+
 CONTEXT_PARAMETER = "SunwardCallersContext"
 """Carries `Request.context` from the transport to the botocore adapter, which removes it."""
 
@@ -31,7 +34,7 @@ def _always_allowed() -> float:
     return math.inf
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False, eq=False)
 class Request:
     """Stages never change a request or its parameters. They pass on a copy."""
 
@@ -68,7 +71,7 @@ class Request:
         )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False, eq=False)
 class Reply:
     """Whoever receives a reply owns it, and may change it."""
 

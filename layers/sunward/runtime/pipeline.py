@@ -14,8 +14,6 @@ from sunward.core.options import Cache
 from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS, Meter, Stage
 from sunward.core.schema import Catalog, FixedCatalog
 from sunward.runtime.settings import Settings
-from sunward.stages.naming import NamingStage
-from sunward.stages.throttling import ThrottleStage
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 
 if TYPE_CHECKING:
@@ -100,7 +98,11 @@ def build_pipeline(
         scopes = Scopes.of(settings.routing.homes, tables)
         stage = RoutingStage(stage, scopes, ownership, transport_to, region, meter, clock)
     stage = cached(stage, own_cache)
-    return NamingStage(stage, settings.tables) if settings.tables else stage
+    if settings.tables:
+        from sunward.stages.naming import NamingStage
+
+        stage = NamingStage(stage, settings.tables)
+    return stage
 
 
 def throttled(
@@ -112,6 +114,8 @@ def throttled(
     through: Stage | None = None,
 ) -> Stage:
     """Only retries and pacing, so responses still have their stamps."""
+    from sunward.stages.throttling import ThrottleStage
+
     catalog = opened.catalog if opened else FixedCatalog(settings.tables.values())
     counters = opened.store.counters if opened and opened.store else None
     config: Any = dynamodb.client.meta.config
@@ -163,6 +167,7 @@ def open_control_table(
     settings: Settings, dynamodb: Stage, meter: Meter, clock: Clock
 ) -> "ControlTable":
     from sunward.ownership import ControlTable
+    from sunward.stages.throttling import ThrottleStage
 
     retrying = ThrottleStage(dynamodb, FixedCatalog(), meter, clock)
     return ControlTable(retrying, settings.routing.control_table, settings.region, clock)

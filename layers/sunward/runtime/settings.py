@@ -46,7 +46,7 @@ class Schedule(NamedTuple):
     """Regions, by `HH:MM`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Routing(RoutingOptions):
     write_mode: WriteMode = WriteMode.ANY_REGION
     enforced: bool = False

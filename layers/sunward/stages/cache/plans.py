@@ -160,7 +160,7 @@ class Batch:
         return name, identity(self._cached[name].key, self._keys[position])
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Planner:
     catalog: Catalog
     keys: Keys

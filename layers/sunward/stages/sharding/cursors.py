@@ -17,9 +17,6 @@ from sunward.core.schema import Index, KeyAttribute, Table
 from sunward.core.values import Item
 from sunward.stages.sharding.conditions import as_stored
 
-KEEP_STAMP = "KeepStampInLastEvaluatedKey"
-"""A parameter for callers with opaque cursors. Keeping the stamp saves finding the item's shard."""
-
 Position = Item | Literal["start", "end"]
 
 _ATTRIBUTE = "_shards"

@@ -8,10 +8,9 @@ from botocore.exceptions import ClientError
 from sunward.core.clock import Clock
 from sunward.core.errors import MALFORMED, details
 from sunward.core.operations import WRITES, rewrite_writes, tables_in, writes_in
-from sunward.core.pipeline import Params, Reply, Request, Stage
+from sunward.core.pipeline import KEEP_STAMP, Params, Reply, Request, Stage
 from sunward.core.schema import Table
 from sunward.core.values import Item
-from sunward.stages.sharding.cursors import KEEP_STAMP
 from sunward.stages.sharding.pages import Pages
 from sunward.stages.sharding.reads import Reads
 from sunward.stages.sharding.stamps import stamped

@@ -3,6 +3,7 @@
 import logging
 import random
 import uuid
+from dataclasses import replace
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -130,8 +131,8 @@ class ThrottleStage:
             self._reporter.held_back(held.table)
             return attempts.cancellation or held.error, held.seconds
         try:
-            attempt = request.with_params(request.params)
-            attempt.cutoff = request.before_attempt()
+            cutoff = request.before_attempt()
+            attempt = request if cutoff == request.cutoff else replace(request, cutoff=cutoff)
             if not attempts.answered(self._following.send(attempt)):
                 return None, None
         except (ClientError, BotoCoreError) as error:
