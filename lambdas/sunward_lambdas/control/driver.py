@@ -25,7 +25,7 @@ _SHORTEST_PAUSE = 0.1
 _ASKING_SECONDS = 6
 
 
-@dataclass(repr=False, eq=False)
+@dataclass
 class Driver:
     settings: Settings
     control_table: ControlTable

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 STAMPING_SECONDS = 10
 
 
-@dataclass(repr=False, eq=False)
+@dataclass
 class StreamHandler:
     """A batch succeeds or fails whole: it is safe to repeat."""
 

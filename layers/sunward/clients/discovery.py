@@ -21,7 +21,7 @@ REMEMBER_SECONDS = 300
 WHILE_DELETING_SECONDS = 5
 
 
-@dataclass(repr=False, eq=False)
+@dataclass
 class DiscoveredCatalog:
     dynamodb: Stage
     caching: Callable[[str], TableCache]  # by the table's name

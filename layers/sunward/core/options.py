@@ -1,8 +1,8 @@
 """The options that functions read, each declared once with its default and its limits.
 
 A section of the config inherits its class here, and so do the deployed settings and
-`sunward.Cache`. A new field is therefore a config key that reaches the functions. Methods that
-nothing uses are switched off, since generating them slows every cold start.
+`sunward.Cache`. A new field is therefore a config key that reaches the functions. Unused methods
+are off, as generating them slows cold starts.
 """
 
 from collections.abc import Mapping

@@ -20,7 +20,7 @@ POLL_SECONDS = 0.25
 _TIME_TO_FORWARD = 0.5
 
 
-@dataclass(repr=False, eq=False)
+@dataclass
 class RoutingStage:
     following: Stage
     scopes: Scopes

@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
     """The scopes that the successor knows were taken from this region by force."""
 
 
-@dataclass(repr=False, eq=False)
+@dataclass
 class Probe:
     control: ControlTable
     peers: Peers

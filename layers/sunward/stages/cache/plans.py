@@ -160,7 +160,7 @@ class Batch:
         return name, identity(self._cached[name].key, self._keys[position])
 
 
-@dataclass(repr=False, eq=False)
+@dataclass
 class Planner:
     catalog: Catalog
     keys: Keys
