@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from tests.support.configs import ROOT
-from tests.support.local import free_ports_in_a_row, http
+from tests.support.local import http
+from tests.support.ports import free_port
 
 EXTRAS = "sunward[local,cdk]"
 INSTALL = ("uv", "pip", "install") if shutil.which("uv") else ("pip", "install")
@@ -70,7 +71,7 @@ def test_init_dev_and_synth_work(home, source):
     succeed(home, *INSTALL, f"{EXTRAS} @ {url}")
     succeed(home, "sunward", "init", source)
 
-    port = free_ports_in_a_row()
+    port = free_port()
     command = ["sunward", "dev", "--port", str(port)]
     with subprocess.Popen(
         command, cwd=home / source, env=environment(home), stdout=subprocess.PIPE, text=True

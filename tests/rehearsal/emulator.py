@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.rehearsal.proxy import Proxy
 from tests.support.certificates import self_signed
-from tests.support.valkey import free_port
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 HOST = "127.0.0.1"

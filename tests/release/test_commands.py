@@ -14,7 +14,8 @@ from botocore.httpsession import URLLib3Session
 from click.testing import CliRunner
 
 from tests.release.promises import CONFIGS, as_set, assert_kept, not_allowed, promised
-from tests.support.local import free_ports_in_a_row, http
+from tests.support.local import http
+from tests.support.ports import free_port
 
 (_SCRIPT,) = entry_points(group="console_scripts", name="sunward")
 main = _SCRIPT.load()
@@ -90,7 +91,7 @@ def test_a_released_folder_opens_and_commands_need_no_more_than_their_policies(
     """One test, since starting a local run is slow."""
     monkeypatch.chdir(tmp_path)
     write_released_folder(tmp_path)
-    port = str(free_ports_in_a_row())
+    port = str(free_port())
     options = ["--config", CONFIGS / "stored.toml", "--data", tmp_path, "--port", port, "--lag=0"]
     command = [sys.executable, "-m", "sunward_cli", "dev", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as dev:

@@ -7,8 +7,8 @@ from contextlib import closing
 from tests.release.promises import CONFIGS, assert_kept
 from tests.support.answers import error, throttling
 from tests.support.configs import config_from
+from tests.support.ports import free_port
 from tests.support.region import MotoRegion
-from tests.support.valkey import free_port
 from tests.support.world import DOWN, World
 
 HERE, THERE = "/tables/orders/items/us%23ada/1", "/tables/orders/items/eu%23bob/1"

@@ -11,11 +11,7 @@ import time
 import pytest
 import valkey
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.support.ports import free_port
 
 
 def server_program():

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from sunward_cli.main import main
 from tests.support.configs import ROOT
-from tests.support.local import free_ports_in_a_row, http
-from tests.support.valkey import free_port
+from tests.support.local import http
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 CONFIG = ["--config", str(ROOT / "sunward.toml")]
@@ -27,7 +27,7 @@ def processes():
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_dev_prints_lines_that_work_and_leaves_no_process(ending, tmp_path):
-    command = [sys.executable, "-m", "sunward_cli", "dev", "--port", str(free_ports_in_a_row())]
+    command = [sys.executable, "-m", "sunward_cli", "dev", "--port", str(free_port())]
     env = {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen([*command, *CONFIG], stdout=subprocess.PIPE, text=True, env=env) as dev:
         try:
@@ -51,14 +51,14 @@ def run_in_a_process(*arguments):
 
 
 def test_a_busy_port_is_named():
-    port = free_ports_in_a_row()
+    port = free_port()
     with socket.create_server(("127.0.0.1", port + 1)):
         result = run_in_a_process("dev", "--port", str(port))
     assert (result.returncode, f"Port {port + 1} is in use" in result.stderr) == (1, True)
 
 
 def test_a_cache_url_that_is_not_one_is_named():
-    result = run_in_a_process("dev", "--port", str(free_ports_in_a_row()), "--cache", "nonsense")
+    result = run_in_a_process("dev", "--port", str(free_port()), "--cache", "nonsense")
     assert (result.returncode, "--cache cannot be used" in result.stderr) == (1, True)
 
 

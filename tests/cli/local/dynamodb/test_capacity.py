@@ -16,8 +16,8 @@ from sunward_cli.main import main
 from tests.support.clock import FakeClock
 from tests.support.configs import SHOP, config_from
 from tests.support.local import http
+from tests.support.ports import free_port
 from tests.support.tables import ORDERS, READINGS, by_status, order, query
-from tests.support.valkey import free_port
 from tests.support.waiting import eventually
 
 CONFIG = f"""{SHOP}

@@ -11,8 +11,9 @@ from unittest import mock
 import pytest
 
 from tests.support.certificates import self_signed
+from tests.support.ports import free_port
 from tests.support.tables import ORDERS, cached_client, order, outcome
-from tests.support.valkey import ValkeyServer, free_port
+from tests.support.valkey import ValkeyServer
 from tests.support.waiting import eventually
 
 AT = {"TableName": ORDERS, "Key": order()}

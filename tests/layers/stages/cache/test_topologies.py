@@ -5,9 +5,10 @@ from contextlib import ExitStack
 import boto3
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.random_requests import RandomRequests, comparable
 from tests.support.tables import ORDERS, cached_client, create_tables, order, outcome
-from tests.support.valkey import ValkeyServer, free_port
+from tests.support.valkey import ValkeyServer
 from tests.support.waiting import eventually
 
 AT = {"TableName": ORDERS, "Key": order()}
