@@ -1,3 +1,4 @@
+import inspect
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
@@ -7,6 +8,7 @@ import pytest
 import valkey
 from botocore.httpsession import URLLib3Session
 
+import sunward
 from sunward.clients.connect.factory import make_connected
 from sunward.stages.cache import backlog
 from sunward_cli.local.cache import EmbeddedCache
@@ -136,10 +138,14 @@ def homes(aws, cache_url, clock):
 @pytest.fixture
 def connect(clock):
     """`sunward.connect`, on the test's clock."""
+
+    def make(*urls, **more):
+        call = inspect.signature(sunward.connect).bind(*urls, **more)
+        call.apply_defaults()
+        return cleanup.enter_context(closing(make_connected(clock, **call.arguments)))
+
     with ExitStack() as cleanup:
-        yield lambda *urls, **more: cleanup.enter_context(
-            closing(make_connected(clock, *urls, **more))
-        )
+        yield make
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,7 @@ STREAM_BATCH = 100
 _REDELIVERY_SECONDS = 0.5
 
 _CHECK_SECONDS = 1
+_BY_PREFIX = {each.prefix: each for each in Function if each.prefix}
 
 
 class LocalRegion:
@@ -155,8 +156,7 @@ class LocalRegion:
     def _function_for(self, request: HttpRequest) -> Function:
         """As API Gateway chooses: a route's own path, or else the longest prefix."""
         path = request.path.rstrip("/")  # API Gateway ignores a last slash, and passes it on
-        by_prefix = {each.prefix: each for each in Function if each.prefix}
-        usual = by_prefix.get(max(filter(path.startswith, by_prefix), key=len, default=""))
+        usual = _BY_PREFIX.get(max(filter(path.startswith, _BY_PREFIX), key=len, default=""))
         function = next((route.function for route in Route if route.path == path), usual)
         if function is Function.SIGN_IN and not self._config.routing.write_mode.has_sign_in:
             return Function.API

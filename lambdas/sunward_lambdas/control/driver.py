@@ -70,9 +70,9 @@ class Driver:
 
     def advance(self) -> float | None:
         """Returns when to call again, if a handover is still under way."""
-        was_primary = self.controls and self._primary() == self.settings.region
+        was_primary = self.controls and self.view().owner(PRIMARY) == self.settings.region
         due = self.handovers.advance(self._probe, self._abandoned)
-        owner = self._primary() if was_primary else None
+        owner = self.view().owner(PRIMARY) if was_primary else None
         if self.controls and owner and owner != self.settings.region:
             with _cluster_may_fail():  # the new owner tries again
                 if set(self.controls.on()) <= {self.settings.region}:  # or this view may be stale
@@ -140,10 +140,6 @@ class Driver:
                 f"Replication to {successor} has lately been {lag:.0f} s behind."
             )
         return max(self.settings.routing.replication_wait, lag * LAG_MULTIPLE)
-
-    def _primary(self) -> str | None:
-        state = self.view().states.get(PRIMARY)
-        return state.owner if state else None
 
     def _abandoned(self, successor: str, reason: str) -> None:
         logger.warning("Abandoned a handover, and resumed writes.", to=successor, reason=reason)

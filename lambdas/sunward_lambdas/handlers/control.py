@@ -162,7 +162,7 @@ def _force(driver: Driver, call: Call) -> None:
 def _take_controls(driver: Driver, call: Call) -> None:
     with _controls(driver) as controls:
         view = driver.view()
-        owner = view.states[PRIMARY].owner if PRIMARY in view.states else None
+        owner = view.owner(PRIMARY)
         if owner != call.settings.region:
             raise Problem(
                 Code.WRONG_OWNER, "This region is not the owner.", _SEE_STATUS, owner=owner

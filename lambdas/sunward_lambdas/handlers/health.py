@@ -69,10 +69,10 @@ class Health:
     def _owns(self) -> bool:
         """A draining owner still passes: it holds writes, and then forwards them."""
         try:
-            states = self._control.read().states
+            view = self._control.read()
         except (ClientError, BotoCoreError) as error:
             return is_throttle(error) and self._owner.last
-        return PRIMARY in states and states[PRIMARY].owner == self._settings.region
+        return view.owner(PRIMARY) == self._settings.region
 
     def _table_answers(self) -> bool:
         key = {name: {kind: PROBE_VALUES[kind]} for name, kind in self._table.key}

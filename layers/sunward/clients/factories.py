@@ -106,21 +106,23 @@ def _handler(
     settings = stack or standalone
     metrics = EmbeddedMetrics(stack.name, clock) if stack and not on_metric else None
     meter = on_metric or metrics or unmetered
-    caches = []
+    shared = None
     if stack:
         # Cache keys name the endpoint, and must match those of the stack's other functions.
         usual = open_dynamodb(stack, session, clock) if is_redirected and stack.cache else dynamodb
-        caches.append(open_cache(stack, usual, session, meter, clock))
+        shared = open_cache(stack, usual, session, meter, clock)
     if own := open_cache(standalone, dynamodb, session, meter, clock):
         describing = throttled(standalone, dynamodb, None, meter, clock)
-        caches.append(_with_discovery(own, stack, describing, clock))
-    first, second, *_ = *caches, None, None
+        own = _with_discovery(own, stack, describing, clock)
+    # With no stack, the client's own cache takes the place of the region's.
+    region_cache, own_cache = (shared, own) if stack else (own, None)
     ownership = open_ownership(settings, dynamodb, meter, clock)
     pipeline = build_pipeline(
-        settings, dynamodb, ownership, first, session, meter, clock, own_cache=second
+        settings, dynamodb, ownership, region_cache, session, meter, clock, own_cache=own_cache
     )
     after_call = metrics.flush if metrics else None
-    return CallHandler(pipeline, clock, settings.tables, list(filter(None, caches)), after_call)
+    caches = [each for each in (shared, own) if each]
+    return CallHandler(pipeline, clock, settings.tables, caches, after_call)
 
 
 def _with_discovery(

@@ -40,6 +40,9 @@ class View(NamedTuple):
     """The revision of this region's own row, by scope."""
     addresses: dict[str, Address]
 
+    def owner(self, scope: str) -> str | None:
+        return self.states[scope].owner if scope in self.states else None
+
 
 class RowChanged(Exception):
     """Something else in this region wrote the row after it was read."""

@@ -43,12 +43,12 @@ def connect(
 
 def make_connected(
     clock: Clock,
-    urls: str | Sequence[str] = (),
-    writes: str | None = None,
-    choose: Choice = "latency",
-    session: boto3.Session | None = None,
-    sign_in: Callable[[], Mapping[str, Any]] | None = None,
-    resource: bool = False,
+    urls: str | Sequence[str],
+    writes: str | None,
+    choose: Choice,
+    session: boto3.Session | None,
+    sign_in: Callable[[], Mapping[str, Any]] | None,
+    resource: bool,
 ) -> Any:
     if bool(urls) == bool(sign_in):
         raise ValueError("Give either the regions' URLs or sign_in, and not both")

@@ -128,10 +128,9 @@ class Handovers:
             self._control.record(view, scope, state.next(controls_moved=True))
 
     def _own(self, view: View, scope: str) -> ScopeState:
-        state = view.states.get(scope)
-        if not state or state.owner != self._region:
-            raise NotOwner(scope, state.owner if state else None)
-        return state
+        if (owner := view.owner(scope)) != self._region:
+            raise NotOwner(scope, owner)
+        return view.states[scope]
 
     def _movable(self, scopes: Iterable[str]) -> View:
         view = self._control.read()
