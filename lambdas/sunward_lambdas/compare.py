@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import orjson
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import Clock, Item, Request, Stage, Table, concurrently, identity
+from sunward.core import Clock, Item, Request, Stage, Table, concurrently, fingerprint, identity
 from sunward.protocol import COMPARISON_ID, Code
 from sunward_lambdas.http import Answer, Call, Document, Problem
 
@@ -22,7 +22,7 @@ _WAIT_SECONDS = 4
 _READ_SECONDS = 2
 _POLL_SECONDS = 0.5
 
-Images = dict[bytes, Any]
+Images = dict[bytes, bytes]
 
 
 class _Unread(Exception):
@@ -48,7 +48,10 @@ class Comparer:
         live = body.value("live", bool, False)
         stop_at = self.clock.monotonic() + _WAIT_SECONDS
         deadline = min(call.deadline, stop_at + _READ_SECONDS)
-        request = Request("BatchGetItem", {}, deadline, use_cache=False, request_id=COMPARISON_ID)
+        # Not forwarded, or a region would answer for a marked item with the owner's own copy.
+        request = Request(
+            "BatchGetItem", {}, deadline, use_cache=False, request_id=COMPARISON_ID, forward=False
+        )
 
         def compare(table: Table) -> str:
             try:
@@ -100,17 +103,8 @@ class Comparer:
         while left:
             response = stage.send(request.with_params({"RequestItems": left})).response
             for item in response["Responses"].get(table.name, ()):
-                images[identity(table.key, item)] = _with_sets_unordered({"M": item})
+                images[identity(table.key, item)] = fingerprint(item)
             left = response.get("UnprocessedKeys", {})
             if left and self.clock.monotonic() >= request.deadline:
                 raise _Unread
         return images
-
-
-def _with_sets_unordered(value: dict[str, Any]) -> Any:
-    ((kind, content),) = value.items()
-    if kind == "M":
-        return {name: _with_sets_unordered(part) for name, part in content.items()}
-    if kind == "L":
-        return list(map(_with_sets_unordered, content))
-    return kind, frozenset(content) if kind in ("SS", "NS", "BS") else content

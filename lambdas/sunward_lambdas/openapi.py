@@ -7,6 +7,7 @@ from sunward.core import SERVED, KeyAttribute, Keyed, Table
 from sunward.protocol import Code, Function, Header, Permission, Route, with_braces
 from sunward.runtime import Settings
 from sunward_lambdas.dynamodb import CONTENT_TYPE
+from sunward_lambdas.http import IF_MATCH, IF_NONE_MATCH
 from sunward_lambdas.rest import MAX_LIMIT
 
 Json = dict[str, Any]
@@ -121,22 +122,30 @@ def _content(description: str, schema: Json, media_type: str = "application/json
     return {"description": description, "content": {media_type: {"schema": schema}}}
 
 
+def _problem(description: str) -> Json:
+    schema = {"$ref": "#/components/schemas/Problem"}
+    return _content(description, schema, "application/problem+json")
+
+
 def _operation(tag: str, route: Route, responses: Json, *parameters: Json, **more: Any) -> Json:
-    problem = {"$ref": "#/components/schemas/Problem"}
-    failure = _content("Refused, or failed.", problem, "application/problem+json")
     return {
         "tags": [tag],
         "summary": route.summary,
         "parameters": list(parameters),
-        "responses": {"default": failure, **responses},
+        "responses": {"default": _problem("Refused, or failed."), **responses},
         **more,
     }
 
 
-def _read(description: str, schema: Json) -> Json:
+def _read(description: str, schema: Json, **more_headers: Json) -> Json:
     headers = {
         Header.CACHE: {"schema": {"type": "string", "enum": ["hit", "miss", "bypass"]}},
         Header.REGION: {"schema": _TEXT, "description": "The region whose table served it."},
+        Header.STALE: {
+            "schema": {"type": "string", "enum": ["possible"]},
+            "description": "It may lack a write that this region has just forwarded.",
+        },
+        **more_headers,
     }
     return {"200": {**_content(description, schema), "headers": headers}}
 
@@ -146,25 +155,41 @@ _NO_CACHE = _parameter(
     "header", "Cache-Control", {"type": "string", "enum": ["no-cache"]}, "Read the table."
 )
 
+_ETAG = {"schema": _TEXT, "description": "The item's version, in quotes."}
+_TAGS: Json = {"type": "string", "pattern": r'^(\*|(W/)?"[!#-~]*"( *, *(W/)?"[!#-~]*")*)$'}
+_PRECONDITIONS = (
+    _parameter("header", IF_MATCH, _TAGS, "Only if it has one of these ETags, or with *, exists."),
+    _parameter("header", IF_NONE_MATCH, _TAGS, "Only if it has none of them, or with *, is new."),
+)
+_ONLY_IF_NEW = _parameter(
+    "header", IF_NONE_MATCH, {"type": "string", "enum": ["*"]}, "Refuse if it exists."
+)
+
 
 def _item_operations(name: str, table: Table) -> Json:
+    etag = {Header.ETAG: _ETAG} if table.versioned else {}
+    found = _read("The item.", _ITEM, **etag)
     stored = {
-        "200": _content("The item, as stored.", _ITEM),
+        "200": {**_content("The item, as stored.", _ITEM), "headers": etag},
         "204": {"description": "It is stored, and its JSON is over 6 MB."},
     }
+    gone = {"204": {"description": "It is gone."}}
+    if table.versioned:
+        found["304"] = {"description": "If-None-Match matches it.", "headers": etag}
+        for responses in (found, stored, gone):
+            responses["412"] = _problem("If-Match or If-None-Match failed. Nothing changed.")
+    conditions = _PRECONDITIONS if table.versioned else ()
     body = {"required": True, **_content("A key in the body must match the path.", _ITEM)}
-    only_if_new = _parameter(
-        "header", "If-None-Match", {"type": "string", "enum": ["*"]}, "Refuse if it exists."
-    )
+    put_conditions = conditions or (_ONLY_IF_NEW,)
     return {
         "parameters": [
             _key_parameter("path", segment, attribute)
             for segment, attribute in zip(("partition", "sort"), table.key, strict=False)
         ],
-        "get": _operation(name, Route.GET_ITEM, _read("The item.", _ITEM), _CONSISTENT, _NO_CACHE),
-        "put": _operation(name, Route.PUT_ITEM, stored, only_if_new, requestBody=body),
-        "patch": _operation(name, Route.PATCH_ITEM, stored, requestBody=body),
-        "delete": _operation(name, Route.DELETE_ITEM, {"204": {"description": "It is gone."}}),
+        "get": _operation(name, Route.GET_ITEM, found, _CONSISTENT, _NO_CACHE, *conditions),
+        "put": _operation(name, Route.PUT_ITEM, stored, *put_conditions, requestBody=body),
+        "patch": _operation(name, Route.PATCH_ITEM, stored, *conditions, requestBody=body),
+        "delete": _operation(name, Route.DELETE_ITEM, gone, *conditions),
     }
 
 

@@ -1,5 +1,7 @@
 """The stamper that the invalidator and a backfill share."""
 
+from dataclasses import replace
+
 from botocore.session import Session
 
 from sunward.core import Clock, Item, Meter, Table
@@ -17,7 +19,12 @@ def build_stamper(
     meter: Meter,
     clock: Clock,
 ) -> Stamper:
-    """Bypasses the cache: a stamp changes no user data, and its record invalidates pages."""
+    """A stamp changes no user data, so it keeps the version and bypasses the cache.
+
+    Its stream record invalidates the pages that it changes.
+    """
+    tables = {name: replace(table, versioned=False) for name, table in settings.tables.items()}
+    settings = settings._replace(tables=tables)
     routing, region = settings.routing, settings.region
     ownership = open_ownership(settings, dynamodb, meter, clock)
     scopes = Scopes.of(routing.homes, settings.tables.values())

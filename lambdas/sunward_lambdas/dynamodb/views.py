@@ -92,9 +92,7 @@ class DynamoDBViews:
         try:
             if operation in WRITES:
                 return _written(call, operation, _render(call.send(operation, params)))
-            return call.answer(
-                200, read_within_limit(call, operation, params, _render), CONTENT_TYPE
-            )
+            return _answer(call, read_within_limit(call, operation, params, _render))
         except ParamValidationError as error:  # the DAX client does its own validation
             message = str(error)[:1000]
         except MALFORMED:
@@ -143,9 +141,16 @@ def _operation(call: Call, in_path: str) -> str:
     return operation
 
 
+def _answer(call: Call, body: bytes) -> Answer:
+    headers = {Header.VERSION: call.version} if call.version else {}
+    if call.sent_write:
+        headers[Header.READ_YOUR_WRITES] = f"{call.settings.read_your_writes:g}"
+    return call.answer(200, body, CONTENT_TYPE, headers)
+
+
 def _written(call: Call, operation: str, body: bytes) -> Answer:
     if is_within_limit(body):
-        return call.answer(200, body, CONTENT_TYPE)
+        return _answer(call, body)
     if operation == "BatchWriteItem":
         detail = "Part of the batch was applied, and the list of the rest is over 6 MB."
         raise Problem(Code.OUTCOME_UNKNOWN, detail, "Send it all again, in smaller batches.")

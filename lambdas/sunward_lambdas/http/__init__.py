@@ -3,5 +3,14 @@
 from sunward_lambdas.http.call import Answer, Call, Document
 from sunward_lambdas.http.handler import HttpHandler, ViewFunction, answer_problem
 from sunward_lambdas.http.key_access import session_name
-from sunward_lambdas.http.problems import RETRY_SOON, Problem, quoted, shortened
+from sunward_lambdas.http.preconditions import (
+    IF_MATCH,
+    IF_NONE_MATCH,
+    Tags,
+    checked_tags_in,
+    refuse_headers,
+    tags_in,
+    version_mismatch,
+)
+from sunward_lambdas.http.problems import RETRY_SOON, Problem, quoted, response_too_large, shortened
 from sunward_lambdas.http.response_size import is_within_limit, read_within_limit

@@ -108,6 +108,11 @@ class Call:
         self.reply = self._pipeline.send(request)
         return self.reply.response
 
+    @property
+    def version(self) -> str | None:
+        """Of the item that was last read or written."""
+        return self.reply.version if self.reply else None
+
     def answer(
         self,
         status: int,
@@ -122,6 +127,8 @@ class Call:
         }
         if self.reply and not self.sent_write:
             every[Header.CACHE] = self.reply.cache
+            if self.reply.may_be_stale:
+                every[Header.STALE] = "possible"
         return Response(status, content_type if body else None, body.decode(), every)
 
 

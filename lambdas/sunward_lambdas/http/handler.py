@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from aws_lambda_powertools.event_handler import APIGatewayRestResolver
@@ -11,17 +11,24 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core import Clock, Stage
-from sunward.protocol import Code, Function, Permission, Route
+from sunward.protocol import Code, Function, Header, Permission, Route
 from sunward.runtime import EmbeddedMetrics, Settings, write_line
 from sunward_lambdas.http.call import Answer, Call
-from sunward_lambdas.http.headers import check_write, is_not_modified
 from sunward_lambdas.http.key_access import key_forbidden, signed_in_session
+from sunward_lambdas.http.preconditions import (
+    IF_MATCH,
+    IF_NONE_MATCH,
+    is_not_modified,
+    refuse_headers,
+)
 from sunward_lambdas.http.problems import Problem, problem_from
 from sunward_lambdas.logs import logger
 
 ViewFunction = Callable[..., Answer]
 """Takes the call, and the parts of its path, still percent-encoded."""
 ErrorFormat = Callable[[Call, Problem], Answer]
+
+_CONDITIONAL_WRITES = (Route.PUT_ITEM, Route.PATCH_ITEM, Route.DELETE_ITEM)
 
 
 def answer_problem(call: Call, problem: Problem) -> Answer:
@@ -137,7 +144,12 @@ def _serve(route: Route, view: ViewFunction, call: Call, parts: dict[str, str]) 
     if signed_in_session(call.event) and route.permission is not Permission.KEY:
         raise key_forbidden()
     if route.method != "GET":
-        check_write(call.headers, may_create=route.method == "PUT")
+        refuse_headers(call.headers, "If-Unmodified-Since", "Content-Range")
+        if route not in _CONDITIONAL_WRITES:
+            refuse_headers(call.headers, IF_MATCH, IF_NONE_MATCH)
         return view(call, **parts)
     answer = view(call, **parts)
-    return call.answer(304) if is_not_modified(call.headers) else answer
+    etag = cast(str | None, answer.headers.get(Header.ETAG))
+    if is_not_modified(call.headers, etag):
+        return call.answer(304, headers={Header.ETAG: etag} if etag else None)
+    return answer

@@ -9,7 +9,6 @@ from typing import Any
 from sunward.protocol import Code
 from sunward_lambdas.http.problems import Problem, quoted
 
-_CONDITIONS = ("if-match", "if-none-match", "if-unmodified-since")
 _CODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -27,9 +26,12 @@ class Headers:
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._lines
 
+    def text(self, name: str) -> str:
+        """Its lines, joined as one list."""
+        return ",".join(self._lines.get(name.lower(), ()))
+
     def values(self, name: str) -> list[str]:
-        parts = (part for line in self._lines.get(name.lower(), ()) for part in line.split(","))
-        return [part for part in map(str.strip, parts) if part]
+        return [part for part in map(str.strip, self.text(name).split(",")) if part]
 
     def words(self, name: str) -> set[str]:
         """The values of a header in which neither case nor order matters."""
@@ -44,26 +46,6 @@ class Headers:
         """A browser reloads with `max-age=0`, and `Pragma` counts only without `Cache-Control`."""
         directives = self.words("cache-control" if "cache-control" in self else "pragma")
         return directives.isdisjoint(("no-cache", "no-store", "max-age=0", 'max-age="0"'))
-
-    def is_any(self, condition: str) -> bool:
-        return self.words(condition) == {"*"}
-
-
-def check_write(headers: Headers, *, may_create: bool) -> None:
-    """Refuses conditional and range headers, since ignoring one could overwrite data."""
-    for name in (*_CONDITIONS, "content-range"):
-        is_create = may_create and name == "if-none-match" and headers.is_any(name)
-        if name in headers and not is_create:
-            hint = "PUT takes If-None-Match: *. Give other conditions in a request to /dynamodb."
-            raise Problem(Code.INVALID_PARAMETER, f"This {name} header is not supported.", hint)
-
-
-def is_not_modified(headers: Headers) -> bool:
-    """For a read that succeeded. Nothing has an ETag, so only `*` matches."""
-    if "if-match" in headers and not headers.is_any("if-match"):
-        detail = "If-Match names an ETag, and nothing here has one."
-        raise Problem(Code.PRECONDITION_FAILED, detail, "Leave it out.")
-    return headers.is_any("if-none-match")
 
 
 def decoded(body: bytes, headers: Headers, limit: int) -> bytes:

@@ -1,6 +1,6 @@
 import orjson
 
-from sunward.core import ConditionFailed, Item, Params, ReturnValuesTooLarge, Table
+from sunward.core import VERSION, ConditionFailed, Item, Params, ReturnValuesTooLarge, Table
 from sunward.protocol import Code
 from sunward_lambdas.http import (
     RETRY_SOON,
@@ -9,9 +9,10 @@ from sunward_lambdas.http import (
     Problem,
     is_within_limit,
     quoted,
-    read_within_limit,
+    response_too_large,
 )
 from sunward_lambdas.rest import rules
+from sunward_lambdas.rest.etags import Preconditions, etag_header
 from sunward_lambdas.rest.merge_patch import NULL, MergePatch
 from sunward_lambdas.rest.plain_json import parse_item, plain_item
 from sunward_lambdas.rest.urls import choice, find_table, key_in_path
@@ -26,21 +27,21 @@ def get_item(call: Call, table: str, partition: str, sort: str | None = None) ->
     params: Params = {"TableName": found.name, "Key": key_in_path(found, partition, sort)}
     if choice(call.parameters(("consistent",)), "consistent", "false", "true"):
         params["ConsistentRead"] = True
-    return call.answer(200, read_within_limit(call, "GetItem", params, _render_existing))
+    item = _existing(call.send("GetItem", params))
+    if not is_within_limit(body := orjson.dumps(plain_item(item))):
+        raise response_too_large()
+    return call.answer(200, body, headers=etag_header(call, found, item))
 
 
 def put_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
     found, key = _target(call, table, partition, sort)
-    item = _body_with_key(call, key)
+    preconditions = Preconditions(call, found, key, may_create=True)
+    item = _body_with_key(call, found, key)
     rules.check_item(found, item)
-    params: Params = {"TableName": found.name, "Item": item}
-    if call.headers.is_any("if-none-match"):
-        params["ConditionExpression"] = "attribute_not_exists(#key)"
-        params["ExpressionAttributeNames"] = {"#key": found.partition_key.name}
-    if _write_if(call, "PutItem", params) is None:
-        hint = "Use another key, or drop If-None-Match to replace it."
-        raise Problem(Code.ITEM_EXISTS, "An item with this key already exists.", hint)
-    return _written(call, item)
+    put = preconditions.added_to({"TableName": found.name, "Item": item})
+    if _write_if(call, "PutItem", put) is None:
+        raise preconditions.failure()
+    return _written(call, found, item)
 
 
 def patch_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
@@ -48,27 +49,33 @@ def patch_item(call: Call, table: str, partition: str, sort: str | None = None) 
     if call.headers.media_type == "application/json-patch+json":
         detail, hint = "JSON Patch is not supported.", f"Send {_MERGE_PATCH}."
         raise Problem(Code.UNSUPPORTED_MEDIA_TYPE, detail, hint, {"Accept-Patch": _MERGE_PATCH})
-    changes = _body_with_key(call, key)
+    preconditions = Preconditions(call, found, key)
+    changes = _body_with_key(call, found, key)
     rules.check_item(found, {name: value for name, value in changes.items() if value != NULL})
     address = {"TableName": found.name, "Key": key}
     current = None
     for _ in range(PATCH_ATTEMPTS):
-        update = MergePatch(changes, key, current)
-        if update.changes_nothing:
-            if current:
-                return _written(call, current)
-        elif response := _write_if(call, "UpdateItem", {**address, **update.params()}):
-            return _written(call, response["Attributes"])
-        elif not update.assumes_shape:
-            raise _not_found()
+        patch = MergePatch(changes, key, current)
+        if not patch.changes_nothing:
+            update = preconditions.added_to({**address, **patch.params()})
+            if response := _write_if(call, "UpdateItem", update):
+                return _written(call, found, response["Attributes"])
+            if not (patch.assumes_shape or preconditions):
+                raise _not_found()
+        elif current:
+            return _written(call, found, current)
         current = _existing(call.send("GetItem", {**address, "ConsistentRead": True}))
-    detail = "The item's maps kept being replaced while it was patched."
+        preconditions.check(current)
+    detail = "The item kept being replaced while it was patched."
     raise Problem(Code.CONFLICT, detail, "Nothing changed. Try again.", RETRY_SOON)
 
 
 def delete_item(call: Call, table: str, partition: str, sort: str | None = None) -> Answer:
     found, key = _target(call, table, partition, sort)
-    call.send("DeleteItem", {"TableName": found.name, "Key": key})
+    preconditions = Preconditions(call, found, key)
+    delete = preconditions.added_to({"TableName": found.name, "Key": key})
+    if _write_if(call, "DeleteItem", delete) is None:
+        raise preconditions.failure()
     return call.answer(204)
 
 
@@ -78,8 +85,10 @@ def _target(call: Call, table: str, partition: str, sort: str | None) -> tuple[T
     return found, key_in_path(found, partition, sort)
 
 
-def _body_with_key(call: Call, key: Item) -> Item:
+def _body_with_key(call: Call, table: Table, key: Item) -> Item:
     body = parse_item(call.body())
+    if table.versioned and VERSION in body:
+        raise rules.invalid_value(VERSION, "is Sunward's own", "Leave it out, and use If-Match.")
     for name, value in key.items():
         if body.get(name, value) != value:
             differs = "value" if body[name].keys() == value.keys() else "type"
@@ -108,12 +117,8 @@ def _not_found() -> Problem:
     return Problem(Code.ITEM_NOT_FOUND, "No item has this key.", "Check the key, or PUT the item.")
 
 
-def _render_existing(response: Params) -> bytes:
-    return orjson.dumps(plain_item(_existing(response)))
-
-
-def _written(call: Call, item: Item | None) -> Answer:
+def _written(call: Call, table: Table, item: Item | None) -> Answer:
     """Omits an item that is too large to return: an error would imply a failed write."""
     if item and is_within_limit(body := orjson.dumps(plain_item(item))):
-        return call.answer(200, body)
+        return call.answer(200, body, headers=etag_header(call, table, item))
     return call.answer(204, headers={"Sunward-Omitted": Code.RESPONSE_TOO_LARGE})

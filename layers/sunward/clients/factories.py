@@ -128,11 +128,11 @@ def _handler(
 def _with_discovery(
     own: OpenCache, stack: Settings | None, dynamodb: Stage, clock: Clock
 ) -> OpenCache:
-    # No invalidator updates this cache, so exclude tables that the stack caches, routes or stamps.
+    # No invalidator updates this cache, so exclude tables that the stack caches, routes or adds to.
     excluded = set()
     if stack:
         every = stack.cache or stack.routing.enforced
-        excluded = {table.name for table in stack.tables.values() if every or table.stamps}
+        excluded = {table.name for table in stack.tables.values() if every or table.hidden}
 
     def caching(name: str) -> TableCache:
         options = caching_of(own.options, own.options.tables.get(name, TableCache()))

@@ -72,7 +72,7 @@ class CallHandler:
         self._pipeline = pipeline
         self._clock = clock
         self._physical_names = {name: table.name for name, table in tables.items()}
-        self._sharded = [table for table in tables.values() if table.stamps]
+        self._hidden = {table.name: table.hidden for table in tables.values()}
         self._caches = caches
         self._after_call = after_call
 
@@ -89,6 +89,8 @@ class CallHandler:
         headers["sunward-region"] = reply.region
         if operation in READS:
             headers["x-cache"] = reply.cache
+            if reply.may_be_stale:
+                headers["sunward-stale"] = "possible"
         return response
 
     def manage(self, operation: str, params: Params, send: Send) -> Params:
@@ -106,9 +108,9 @@ class CallHandler:
             else:
                 response = send(params)
         except ClientError as error:
-            self._hide_stamps(details(error), given_names)
+            self._hide(details(error), given_names)
             raise
-        self._hide_stamps(response, given_names)
+        self._hide(response, given_names)
         if operation in _PARTIQL:
             partiql.restore_names(response, given_names)
         return response
@@ -139,13 +141,13 @@ class CallHandler:
             if cache.schemas:
                 cache.schemas.changed(name, arn, self._clock.monotonic() + _seconds_left())
 
-    def _hide_stamps(self, response: Params, table_names: Collection[str]) -> None:
+    def _hide(self, response: Params, table_names: Collection[str]) -> None:
         """With no names, the response may be about any table."""
-        names = set(map(bare_name, table_names))
-        if tables := [table for table in self._sharded if not names or table.name in names]:
-            from sunward.stages.sharding import hide_stamps
+        names = map(bare_name, table_names or self._hidden)
+        if hidden := {each for name in names for each in self._hidden.get(name, ())}:
+            from sunward.core.hidden import hide
 
-            hide_stamps(response, {stamp for table in tables for stamp in table.stamps})
+            hide(response, hidden)
 
 
 def _changed_table(operation: str, params: Params) -> str | None:

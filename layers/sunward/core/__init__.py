@@ -47,9 +47,11 @@ from sunward.core.values import (
     Item,
     Value,
     canonical_number,
+    fingerprint,
     identity,
     item_size,
     key_bytes,
     sort_order,
 )
+from sunward.core.versions import VERSION, is_version, region_of, version_of
 from sunward.core.wire import to_base64

@@ -48,6 +48,10 @@ class TransactionConflict(TypedError):
     code = "TransactionConflictException"
 
 
+class TokenMismatch(TypedError):
+    code = "IdempotentParameterMismatchException"
+
+
 class WriteConflict(TypedError):
     """Another region is writing this item of a strong table. This write was not applied."""
 
@@ -145,6 +149,12 @@ def throttled_entries(error: ClientError) -> list[int]:
     """The positions of the throttled entries in a cancelled transaction."""
     reasons = enumerate(details(error).get("CancellationReasons") or ())
     return [at for at, reason in reasons if reason.get("Code") in _THROTTLED_IN_TRANSACTION]
+
+
+def failed_a_condition(error: ClientError) -> bool:
+    """Whether DynamoDB cancelled a transaction for one of its conditions."""
+    reasons = details(error).get("CancellationReasons") or ()
+    return any(reason.get("Code") == "ConditionalCheckFailed" for reason in reasons)
 
 
 def is_outage(error: Exception) -> bool:

@@ -23,6 +23,19 @@ def queried_partition(query: Params, attribute: str) -> Value | None:
     return _equated(query, "KeyConditionExpression", attribute)
 
 
+def queried_values(query: Params) -> Item:
+    """What the key condition requires each attribute to equal, for when the key is unknown."""
+    legacy = query.get("KeyConditions", {}).items()
+    return {
+        name: each["AttributeValueList"][0]
+        for name, each in legacy
+        if each["ComparisonOperator"] == "EQ"
+    } | {
+        name: query["ExpressionAttributeValues"][placeholder]
+        for name, placeholder in _equalities(query, "KeyConditionExpression").items()
+    }
+
+
 def assigned_value(update: Params, attribute: str) -> Value | None:
     """The value that an update seems to give `attribute`. A guess, good enough for pacing."""
     legacy: Value | None = update.get("AttributeUpdates", {}).get(attribute, {}).get("Value")
@@ -30,13 +43,19 @@ def assigned_value(update: Params, attribute: str) -> Value | None:
 
 
 def _equated(params: Params, expression: str, attribute: str) -> Value | None:
-    value: Value | None = None
-    names = params.get("ExpressionAttributeNames", {})
+    placeholder = _equalities(params, expression).get(attribute)
+    value: Value | None = placeholder and params["ExpressionAttributeValues"][placeholder]
+    return value
+
+
+def _equalities(params: Params, expression: str) -> Params:
+    """The placeholder of each attribute's value."""
+    names, found = params.get("ExpressionAttributeNames", {}), {}
     for left, right in _find_all(_EQUALITY, params.get(expression, "")):
         name, placeholder = (right, left) if left.startswith(":") else (left, right)
-        if names.get(name, name) == attribute and placeholder.startswith(":"):
-            value = params["ExpressionAttributeValues"][placeholder]
-    return value
+        if placeholder.startswith(":"):
+            found[names.get(name, name)] = placeholder
+    return found
 
 
 def _find_all(pattern: re.Pattern[str], expression: str) -> list[Any]:

@@ -40,6 +40,8 @@ class RoutingOptions:
     failover: Failover = "manual"
     max_held_writes: Annotated[int, Between(0, 100_000)] = 50
     """How many of a region's requests may wait for a handover at once. Each occupies a function."""
+    read_your_writes: Annotated[float, Between(0, 60)] = 5
+    """Seconds after a forwarded write in which reads of its item go to the owner. 0 is off."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -47,6 +49,7 @@ class TableOptions:
     stamp_from_stream: bool | None = None
     """Stamp items written without Sunward. Defaults to on unless several regions write an item."""
     consistency: Consistency = "eventual"
+    versioned: bool = False
 
     @property
     def is_strong(self) -> bool:

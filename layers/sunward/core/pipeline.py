@@ -52,6 +52,8 @@ class Request:
     """The botocore context of the original call, for the caller's event handlers."""
     cutoff: float = math.inf
     """Nothing is sent or awaited after this time, even if the deadline is later."""
+    is_marked: bool = False
+    """The cache met a marker for this read, which its caller did not ask to be a strong one."""
 
     def attempt_limit(self, now: float) -> float:
         """When to give up on an attempt that begins now."""
@@ -68,6 +70,7 @@ class Request:
             self.forward,
             self.context,
             self.cutoff,
+            self.is_marked,
         )
 
 
@@ -80,11 +83,27 @@ class Reply:
     cache: CacheOutcome = "bypass"
     may_land_again: bool = False
     """An earlier attempt at this write had an unknown outcome, and could still be applied."""
+    version: str | None = None
+    """Of the item that a `GetItem` found, or of every item that a write stored."""
+    may_be_stale: bool = False
+    """A read that may lack a write that was forwarded lately, as its owner could not be asked."""
+    read_your_writes: float | None = None
+    """That setting, from an API's answer to a write."""
 
 
 class Stage(Protocol):
     def send(self, request: Request) -> Reply:
         """Answer the request, or raise what boto3 would."""
+
+
+class Markers(Protocol):
+    """Short-lived marks, shared by a region, on what it has forwarded writes of."""
+
+    def mark(self, write: Request) -> None:
+        """Never raises: the write's own outcome matters more."""
+
+    def find(self, reads: Sequence[tuple[str, Params]], deadline: float) -> list[bool] | None:
+        """Takes each table's name, with a query or one key. None if the marks are out of reach."""
 
 
 class Counters(Protocol):

@@ -10,6 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core.options import CacheOptions, TableCache, TableOptions, caching_of
 from sunward.core.pipeline import Params, Request
+from sunward.core.versions import VERSION
 
 KeyType = Literal["S", "N", "B"]
 
@@ -108,6 +109,11 @@ class Table(Keyed, TableOptions):
     def stamps(self) -> frozenset[str]:
         """The hidden attributes that hold an item's shard numbers."""
         return frozenset(index.shard_attribute for index in self.sharded_indexes)
+
+    @cached_property
+    def hidden(self) -> frozenset[str]:
+        """The attributes that Sunward adds to each write, and that callers never see."""
+        return self.stamps | {VERSION} if self.versioned else self.stamps
 
 
 class Catalog(Protocol):

@@ -3,6 +3,7 @@
 import decimal
 import re
 from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 from typing import Any
 
 from sunward.core.schema import KeyAttribute
@@ -59,6 +60,23 @@ def identity(key: Iterable[KeyAttribute], item: Mapping[str, Value]) -> bytes:
             part = key_bytes(attribute, value)
         joined += b"%d:%b" % (len(part), part)
     return joined
+
+
+def fingerprint(item: Item) -> bytes:
+    """Equal for equal items, though DynamoDB gives attributes and members of sets in any order."""
+    return blake2b(ascii(_in_order({"M": item})).encode(), digest_size=16).digest()
+
+
+def _in_order(value: Value) -> Any:
+    ((kind, content),) = value.items()
+    match kind:
+        case "M":
+            return kind, [(name, _in_order(content[name])) for name in sorted(content)]
+        case "L":
+            return kind, list(map(_in_order, content))
+        case "SS" | "NS" | "BS":
+            return kind, sorted(_in_order({kind[0]: member}) for member in content)
+    return kind, canonical_number(content) if kind == "N" else content
 
 
 def sort_order(value: Value) -> Any:

@@ -47,6 +47,13 @@ class Scopes(NamedTuple):
         prefix = max(filter(text.startswith, self.homes), key=len, default=None)
         return None if prefix is None else self.homes[prefix]
 
+    def of_read(self, table: str, read: Params) -> Scope:
+        """The scope of a query, or of a read of one key, if it has one."""
+        if not (name := self.partition_keys.get(table)):
+            return None
+        partition = keys[0][name] if (keys := keys_in(read)) else queried_partition(read, name)
+        return self.home(partition) if partition else None
+
     def _scope(self, operation: str, table: str, partition: Value | None) -> Scope:
         if table not in self.partition_keys:
             return None

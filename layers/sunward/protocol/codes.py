@@ -45,6 +45,7 @@ class Code(StrEnum):
     CONFLICT = "conflict", 409
     NOT_SUPPORTED = "not_supported", 409
     ITEM_EXISTS = "item_exists", 412
+    VERSION_MISMATCH = "version_mismatch", 412
     PRECONDITION_FAILED = "precondition_failed", 412
     ITEM_TOO_LARGE = "item_too_large", 413
     REQUEST_TOO_LARGE = "request_too_large", 413

@@ -9,8 +9,12 @@ COMPARISON_ID = "sunward-comparison"
 
 class Header:
     CACHE = "X-Cache"
+    ETAG = "ETag"
     ID = "Sunward-Request-Id"
     REGION = "Sunward-Region"  # the one whose table served the request
+    STALE = "Sunward-Stale"  # `possible` if a read may lack a write that was forwarded lately
+    READ_YOUR_WRITES = "Sunward-Read-Your-Writes"  # that setting, for `sunward.connect`
     FORWARD = "Sunward-Forward"  # with `never`, a non-owner refuses instead of forwarding
     OPERATION = "Sunward-Operation"  # API Gateway does not promise to pass X-Amz-Target on
+    VERSION = "Sunward-Version"  # tells a region that forwarded the request what the owner hid
     TIMEOUT = "Sunward-Timeout"  # seconds allowed for the response

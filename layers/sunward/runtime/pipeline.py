@@ -13,7 +13,7 @@ from botocore.session import Session
 
 from sunward.core.clock import Clock
 from sunward.core.options import Cache
-from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS, Counters, Meter, Stage
+from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS, Counters, Markers, Meter, Stage
 from sunward.core.schema import Catalog, FixedCatalog
 from sunward.runtime.settings import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
@@ -60,57 +60,94 @@ def build_pipeline(
     validate: bool = True,
     holds_uncounted: bool = True,
 ) -> Stage:
-    """Naming, strong, routing, cache, sharding, throttling, then DynamoDB or DAX. Built backwards.
+    """Built backwards, from DynamoDB to the caller. docs/architecture.md shows the order.
 
     `own_cache` is a connected function's `cache=`. It precedes routing, to see forwarded requests.
     """
     region, tables, meta = settings.region, settings.tables.values(), dynamodb.client.meta
-    sharded = [table for table in tables if table.sharded_indexes]
+    shared, own = (region_cache, own_cache) if use_caches else (None, None)
 
-    def proxied(stage: Stage, proxy: OpenCache | None) -> Stage:
-        if not (use_caches and proxy) or proxy.store:
-            return stage
-        from sunward.stages.transports.dax import DaxTransport
+    stage: Stage = dynamodb
+    for proxy in (own, shared):
+        stage = _through_dax(stage, proxy, meta, session, clock)
+    if versioned := [table for table in tables if table.versioned]:
+        from sunward.stages.versioning import VersioningStage
 
-        config: Any = meta.config
-        url, timeout = proxy.options.url.strip(), (config.connect_timeout, config.read_timeout)
-        return DaxTransport(url, session, region, stage, proxy.catalog, timeout, clock)
-
-    def cached(stage: Stage, opened: OpenCache | None) -> Stage:
-        if not (use_caches and opened and opened.store):
-            return stage
-        from sunward.stages.cache import CacheStage
-
-        return CacheStage(stage, opened.store, opened.catalog, opened.options, region, meter, clock)
-
-    stage = proxied(proxied(dynamodb, own_cache), region_cache)
+        stage = VersioningStage(stage, versioned, region, clock)
     stage = throttled(settings, dynamodb, region_cache, meter, clock, through=stage)
-    if sharded:
-        from sunward.stages.sharding import HideStampsStage, ShardStage
+    if sharded := [table for table in tables if table.sharded_indexes]:
+        from sunward.stages.sharding import ShardStage
 
-        stage = HideStampsStage(ShardStage(stage, sharded, region, clock), sharded)
-    stage = cached(stage, region_cache)
-    if sharded and region_cache and region_cache.store:  # standalone clients of 0.1.0 cache stamps
-        stage = HideStampsStage(stage, sharded)
+        stage = ShardStage(stage, sharded, region, clock)
+    stage = _hiding(stage, {table.name: table.stamps for table in sharded})
     if ownership:
         from sunward.ownership import Scopes
-        from sunward.stages.routing import HeldRequests, RoutingStage
+        from sunward.stages.routing import Forwarder, HeldRequests, MarkedReadStage, RoutingStage
 
-        counters = region_cache.counters if region_cache else None
-        held = HeldRequests(settings.routing.max_held_writes, counters, holds_uncounted, clock)
         scopes = Scopes.of(settings.routing.homes, tables)
         transport_to = cache(partial(_forwarding, session, meta.service_model, clock, validate))
-        stage = RoutingStage(stage, scopes, ownership, transport_to, held, region, meter, clock)
+        markers = _markers(settings, shared, clock)
+        forwarder = Forwarder(ownership, transport_to, meter, clock, markers)
+        if markers:
+            stage = MarkedReadStage(
+                stage, scopes, ownership, forwarder, markers, region, meter, clock
+            )
+        stage = _cached(stage, shared, region, meter, clock)
+        counters = region_cache.counters if region_cache else None
+        held = HeldRequests(settings.routing.max_held_writes, counters, holds_uncounted, clock)
+        stage = RoutingStage(stage, scopes, ownership, forwarder, held, region, clock)
+    else:
+        stage = _cached(stage, shared, region, meter, clock)
+    # Cached items keep their versions. Standalone clients of 0.1.0 cache their stamps too.
+    stage = _hiding(stage, {table.name: table.hidden for table in tables})
     if strong := [table for table in tables if table.is_strong]:
         from sunward.stages.strong import StrongStage
 
         stage = StrongStage(stage, dynamodb, strong, region, clock)
-    stage = cached(stage, own_cache)
+    stage = _cached(stage, own, region, meter, clock)
     if settings.tables:
         from sunward.stages.naming import NamingStage
 
         stage = NamingStage(stage, settings.tables)
     return stage
+
+
+def _through_dax(
+    stage: Stage, proxy: OpenCache | None, meta: Any, session: Session, clock: Clock
+) -> Stage:
+    if not proxy or proxy.store:
+        return stage
+    from sunward.stages.transports.dax import DaxTransport
+
+    url, config = proxy.options.url.strip(), meta.config
+    timeout = config.connect_timeout, config.read_timeout
+    return DaxTransport(url, session, meta.region_name, stage, proxy.catalog, timeout, clock)
+
+
+def _cached(
+    stage: Stage, opened: OpenCache | None, region: str, meter: Meter, clock: Clock
+) -> Stage:
+    if not (opened and opened.store):
+        return stage
+    from sunward.stages.cache import CacheStage
+
+    return CacheStage(stage, opened.store, opened.catalog, opened.options, region, meter, clock)
+
+
+def _hiding(stage: Stage, hidden: dict[str, frozenset[str]]) -> Stage:
+    if not any(hidden.values()):
+        return stage
+    from sunward.stages.hiding import HidingStage
+
+    return HidingStage(stage, hidden)
+
+
+def _markers(settings: Settings, opened: OpenCache | None, clock: Clock) -> Markers | None:
+    if not (opened and opened.store and settings.read_your_writes):
+        return None
+    from sunward.stages.cache import CacheMarkers
+
+    return CacheMarkers(opened.store, settings.tables.values(), settings.read_your_writes, clock)
 
 
 def _forwarding(

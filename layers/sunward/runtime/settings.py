@@ -88,6 +88,11 @@ class Settings(NamedTuple):
         return {name: table for name, table in self.tables.items() if not table.is_strong}
 
     @property
+    def read_your_writes(self) -> float:
+        """That setting, or 0 if no write is ever forwarded."""
+        return self.routing.read_your_writes if self.routing.enforced and self.other_regions else 0
+
+    @property
     def engine(self) -> Engine:
         return Engine.of(self.cache.url.strip()) if self.cache else Engine.NONE
 

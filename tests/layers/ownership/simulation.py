@@ -23,7 +23,7 @@ from sunward.ownership.handover import (
     NotOwner,
     SuccessorNotReady,
 )
-from sunward.stages.routing import HeldRequests, RoutingStage
+from sunward.stages.routing import Forwarder, HeldRequests, RoutingStage
 from sunward.stages.throttling import ThrottleStage
 from tests.support.actors import Clock
 
@@ -163,6 +163,10 @@ class Simulation:
             idle.append(function)
 
     def _function(self, region):
+        def transport_to(owner, url):
+            return SimpleNamespace(send=partial(self._forward, url))
+
+        ownership = Ownership(self._control(region), self.clock)
         return RoutingStage(
             ThrottleStage(
                 SimpleNamespace(send=partial(self._write, region)),
@@ -171,11 +175,10 @@ class Simulation:
                 self.clock,
             ),
             Scopes({"": SCOPE}, {"t": "id"}),
-            Ownership(self._control(region), self.clock),
-            lambda owner, url: SimpleNamespace(send=partial(self._forward, url)),
+            ownership,
+            Forwarder(ownership, transport_to, unmetered, self.clock),
             HeldRequests(1, None, True, self.clock),
             region,
-            unmetered,
             self.clock,
         )
 

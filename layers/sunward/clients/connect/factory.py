@@ -9,6 +9,7 @@ from botocore.config import Config
 
 from sunward.clients import adapter
 from sunward.clients.connect.endpoints import CHOICES, Choice, Endpoint, Endpoints
+from sunward.clients.connect.own_writes import OwnWrites, Transport
 from sunward.clients.connect.selector import RegionSelector
 from sunward.clients.connect.signed_in import SignedIn
 from sunward.clients.handler import CallHandler
@@ -64,7 +65,7 @@ def make_connected(
     made = make("dynamodb", "us-east-1", config=Config(signature_version=UNSIGNED))
     client = made.meta.client if resource else made
     model = client.meta.service_model
-    transport: SignedIn | RegionSelector
+    transport: Transport
     if sign_in:
         transport = SignedIn(sign_in, model, clock)
     else:
@@ -78,8 +79,8 @@ def make_connected(
 
 
 class _ItemsOnly(CallHandler):
-    def __init__(self, transport: SignedIn | RegionSelector, clock: Clock) -> None:
-        super().__init__(_HandoverRetry(transport, clock), clock, {})
+    def __init__(self, transport: Transport, clock: Clock) -> None:
+        super().__init__(_HandoverRetry(OwnWrites(transport, clock), clock), clock, {})
         self._transport = transport
 
     def close(self) -> None:

@@ -63,6 +63,10 @@ class RegionSelector:
                     self._owners[scope] = reply.region
                 return reply
 
+    @property
+    def reading_region(self) -> str:
+        return self._endpoints.ranked()[0].api.region
+
     def close(self) -> None:
         self._endpoints.close()
         if self._write_name:

@@ -63,6 +63,10 @@ class SignedIn:
         # Allow forwarding now, as the sign-in backend may still name the old home.
         return self._current(deadline, rejected=grant).transport.send(request)
 
+    @property
+    def reading_region(self) -> str | None:
+        return grant.transport.api.region if (grant := self._grant) else None
+
     def close(self) -> None:
         if grant := self._grant:
             grant.transport.api.close()

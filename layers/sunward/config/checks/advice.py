@@ -33,6 +33,7 @@ def advise(config: Config) -> Iterator[Advice]:
     if config.cache.engine is Engine.DAX:
         yield from _dax(config)
     for name, table in config.tables.items():
+        yield from _versions(config, name)
         yield from _stamping(config, name)
         for index, settings in table.indexes.items():
             where = f"tables.{name}.indexes.{index}"
@@ -96,6 +97,18 @@ def _dax(config: Config) -> Iterator[Advice]:
         "items have any.",
         'Keep such names inside a map attribute, or use engine = "valkey".',
     )
+
+
+def _versions(config: Config, name: str) -> Iterator[Advice]:
+    table = config.tables[name]
+    if table.versioned and config.has_rival_writers and not table.is_strong:
+        yield Advice(
+            "versions-in-any-region",
+            f"tables.{name}.versioned",
+            'With "any-region", If-Match is a condition, and sees only its own region. Two edits '
+            "of one version can both succeed in different regions, and one is then lost.",
+            'Use "one-region" or "your-region", or a table with consistency = "strong".',
+        )
 
 
 def _stamping(config: Config, name: str) -> Iterator[Advice]:

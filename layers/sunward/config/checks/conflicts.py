@@ -16,6 +16,7 @@ from sunward.config.schema import (
     Throughput,
 )
 from sunward.core.schema import KeyAttribute, shard_attribute
+from sunward.core.versions import VERSION
 
 _TYPE_WORDS = {code: word for word, code in KEY_TYPES.items()}
 
@@ -75,7 +76,8 @@ def _table_names(config: Config) -> Iterator[str]:
 def _tables(config: Config) -> Iterator[str]:
     for name, table in config.tables.items():
         where = f"tables.{name}"
-        for rule in (_distinct_keys, _key_types, _ttl, _projections, _stamping, _table_capacity):
+        keys = (_distinct_keys, _key_types, _ttl, _version_attribute)
+        for rule in (*keys, _projections, _stamping, _table_capacity):
             with if_valid:
                 yield from rule(where, table)
         with if_valid:
@@ -122,6 +124,15 @@ def _ttl(where: str, table: TableConfig) -> Iterator[str]:
         )
 
 
+def _version_attribute(where: str, table: TableConfig) -> Iterator[str]:
+    if table.versioned and _uses(table, VERSION):
+        yield f"{where}.versioned keeps versions in {VERSION!r}, which the table uses: rename that"
+
+
+def _uses(table: TableConfig, attribute: str) -> bool:
+    return any(key.name == attribute for _, key in _keys(table)) or attribute == table.ttl_attribute
+
+
 def _projections(where: str, table: TableConfig) -> Iterator[str]:
     projections = [index.projection for index in table.indexes.values()]
     projected = sum(len(names) for names in projections if isinstance(names, list))
@@ -165,7 +176,7 @@ def _expected_writes(where: str, index: IndexConfig) -> Iterator[str]:
 def _shard_attribute(where: str, table: TableConfig, hidden: str) -> Iterator[str]:
     if len(hidden) > 255:
         yield f"{where} is too long a name to shard: shorten it by {len(hidden) - 255} characters"
-    if any(key.name == hidden for _, key in _keys(table)) or hidden == table.ttl_attribute:
+    if _uses(table, hidden):
         yield f"{where} keeps its shard in {hidden!r}, which the table uses too: rename one"
 
 

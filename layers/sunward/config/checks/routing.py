@@ -12,11 +12,13 @@ _ONLY_IF: dict[str, Callable[[WriteMode], bool]] = {
     "replication_wait": lambda mode: mode.has_owners,
     "failover": lambda mode: mode.has_owners,
     "max_held_writes": lambda mode: mode.has_owners,
+    "read_your_writes": lambda mode: mode.has_owners,
 }
 
 
 def routing_conflicts(config: Config) -> Iterator[str]:
-    for rules in (_write_mode, _homes, _home_keys, _schedule, _front_door, _domain, _route53):
+    owners = (_write_mode, _homes, _home_keys, _schedule, _read_your_writes)
+    for rules in (*owners, _front_door, _domain, _route53):
         with if_valid:
             yield from rules(config)
 
@@ -74,6 +76,16 @@ def _schedule(config: Config) -> Iterator[str]:
     if schedule := config.routing.schedule:
         for at, region in schedule.moves.items():
             yield from unlisted(config, f'routing.schedule.moves."{at}"', region)
+
+
+def _read_your_writes(config: Config) -> Iterator[str]:
+    routing, engine = config.routing, config.cache.engine
+    is_asked_for = "read_your_writes" in routing.model_fields_set and routing.read_your_writes
+    if is_asked_for and not engine.is_invalidated:
+        yield (
+            f"routing.read_your_writes = {routing.read_your_writes:g} cannot work with engine = "
+            f'"{engine}", as its markers are kept in Valkey: remove it, or use engine = "valkey"'
+        )
 
 
 def _front_door(config: Config) -> Iterator[str]:

@@ -4,6 +4,7 @@ from sunward.stages.cache.backlog import backlog_for
 from sunward.stages.cache.connection import CacheUnreachable, Connection
 from sunward.stages.cache.invalidator import Change, Invalidator
 from sunward.stages.cache.keys import Keys
+from sunward.stages.cache.markers import CacheMarkers
 from sunward.stages.cache.recent import RecentWrites
 from sunward.stages.cache.schemas import SharedSchemas
 from sunward.stages.cache.servers import servers_for

@@ -80,7 +80,7 @@ class Backlog:
         if isinstance(new, Flush):
             self.pending[new] = Flush(*new)
         elif isinstance(old := self.pending.get(new.key), Deletion):
-            self.pending[new.key] = Deletion(new.key, max(new.hold_until, old.hold_until))
+            self.pending[new.key] = Deletion(new.key, *map(max, new[1:], old[1:]))
         elif len(self.pending) < MAX_KEYS:
             self.pending[new.key] = Deletion(*new)
         else:

@@ -11,7 +11,7 @@ from valkey.exceptions import ValkeyClusterException, ValkeyError
 from sunward.core.clock import Clock
 from sunward.core.pipeline import Meter
 from sunward.core.sockets import until
-from sunward.stages.cache.keys import HOLD, Keys
+from sunward.stages.cache.keys import HOLD, MARKER, Keys
 from sunward.stages.cache.servers import Command, Servers
 
 logger = logging.getLogger("sunward")
@@ -69,10 +69,10 @@ class Connection:
         return self._guarded(self.servers.run, commands, deadline, urgent) if commands else []
 
     def delete_matching(self, pattern: str, deadline: float) -> tuple[int, bool]:
-        """Returns the number deleted, and whether it finished in time. Holds are kept."""
-        deleted, hold, pages = 0, HOLD.encode(), self.servers.scan(pattern)
+        """Returns the number deleted, and whether it finished in time. Holds and markers stay."""
+        deleted, kept, pages = 0, (HOLD.encode(), MARKER.encode()), self.servers.scan(pattern)
         while (keys := self._guarded(lambda p: next(p, None), pages, deadline, True)) is not None:
-            commands = [("UNLINK", key) for key in keys if not key.endswith(hold)]
+            commands = [("UNLINK", key) for key in keys if not key.endswith(kept)]
             deleted += sum(self.run(commands, deadline, urgent=True))
             if self._clock.monotonic() > deadline:
                 return deleted, False

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sunward.stages.cache.keys import HOLD
+from sunward.stages.cache.keys import HOLD, MARKER
 from sunward.stages.cache.servers import Command
 
 HOLD_SECONDS = 15.0
@@ -14,6 +14,8 @@ class Deletion(NamedTuple):
     key: str
     hold_until: float = 0
     """Until this monotonic time, nothing may be stored under the token."""
+    marked_until: float = 0
+    """Until this one, reads go to the owner too."""
 
 
 class Flush(NamedTuple):
@@ -28,11 +30,18 @@ Invalidation = Deletion | Flush
 
 def commands_for(deletions: Iterable[Deletion], now: float) -> list[Command]:
     commands: list[Command] = []
-    for key, hold_until in deletions:
-        if hold_until > now:  # first, or a reader could make a new token in between
-            commands.append(("SET", key + HOLD, 1, "PX", int((hold_until - now) * 1000) + 1))
+    for key, hold_until, marked_until in deletions:
+        # These come first, or a reader could make a new token in between.
+        if hold_until > now:
+            commands.append(_set_for(key + HOLD, hold_until - now))
+        if marked_until > now:
+            commands.append(_set_for(key + MARKER, marked_until - now))
         commands.append(("DEL", key))
     return commands
+
+
+def _set_for(key: str, seconds: float) -> Command:
+    return "SET", key, 1, "PX", int(seconds * 1000) + 1
 
 
 def is_needed(flush: Flush, version: bytes | None) -> bool:

@@ -3,6 +3,7 @@
     sunward:1:{table ARN}:{digest}            a token
     sunward:1:{table ARN}:{digest}:{request}  an answer (a cached response) under that token
     sunward:1:{table ARN}:{digest}:hold       while it exists, nothing is stored under the token
+    sunward:1:{table ARN}:{digest}:forwarded  a marker: the same, and reads go to the owner
     sunward:1:{table ARN}:version             the schema version, for standalone clients
     sunward:1:{table ARN}:recent:{digest}:n   the key of an item that was written lately
     sunward:1:schema:digest                   its ARN and key, by region and name
@@ -27,6 +28,7 @@ FORMAT = 1
 WHOLE_ITEM = "item"
 """The request for an item with no projection."""
 HOLD = ":hold"
+MARKER = ":forwarded"
 
 _DIGEST_BYTES = 16
 _AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")

@@ -12,7 +12,9 @@ A writer replaces its tokens with a lease before writing. If an item's lease sur
 write has begun or finished meanwhile, and the writer may store its item. An answer read under a
 lease expires quickly, in case the writer dies before it can invalidate.
 
-A write whose outcome is unknown leaves a hold. Until that expires, no token is made.
+A write whose outcome is unknown leaves a hold. Until that expires, no token is made. A forwarded
+write leaves a marker, which does the same and tells the reader to ask the owner. With no token
+there is no hit, so a hit need not look for either.
 """
 
 import os
@@ -24,7 +26,7 @@ import orjson
 
 from sunward.core import wire
 from sunward.core.pipeline import Params
-from sunward.stages.cache.keys import HOLD, Slot
+from sunward.stages.cache.keys import HOLD, MARKER, Slot
 from sunward.stages.cache.servers import Command
 
 FILL_SECONDS = 1.0
@@ -36,12 +38,15 @@ _RANDOM_BYTES = 12
 _LEASE = b"0"
 """A lease ends with this instead of a creation time."""
 _UNDER_LEASE_MS = 1000
+_MARKED = -1
+"""A claim that meets a marker gives this instead of the time."""
 
 # What follows the token in a stored value.
 _JSON, _JSON_WITH_BINARY, _BEING_FILLED = b"j", b"b", b"?"
 
-# In each script, KEYS are the token, the answer and the hold.
+# In each script, KEYS are the token, the answer, the hold and the marker.
 _CLAIM = """
+if redis.call('GET', KEYS[4]) then return {'', -1} end
 if redis.call('GET', KEYS[3]) then return {'', 0} end
 local time = redis.call('TIME')
 local now = time[1] .. string.format('%03d', math.floor(time[2] / 1000))
@@ -98,12 +103,16 @@ class Claim(NamedTuple):
 
     entry: Entry
     token: bytes
-    """Empty during a hold."""
+    """Empty under a hold or a marker."""
     made_at: int
     """Milliseconds, on the cache's clock."""
     answer: Params | None
     busy: bool
     """Another reader is filling this entry."""
+
+    @property
+    def is_marked(self) -> bool:
+        return self.made_at == _MARKED
 
 
 class Replacement(NamedTuple):
@@ -150,7 +159,7 @@ def replace_command(replacement: Replacement) -> Command:
 
 def _script(source: str, slot: Slot, *arguments: bytes | int) -> Command:
     # EVAL, not EVALSHA: the source is short, and a new or restarted node needs no SCRIPT LOAD.
-    return ("EVAL", source, 3, *slot, slot[0] + HOLD, *arguments)
+    return ("EVAL", source, 4, *slot, slot[0] + HOLD, slot[0] + MARKER, *arguments)
 
 
 def _is_lease(token: bytes) -> bool:

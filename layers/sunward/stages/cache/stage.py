@@ -126,18 +126,24 @@ class CacheStage:
         self, request: Request, plan: Plan, answers: list[Params | None], claims: dict[int, Claim]
     ) -> Reply:
         missing = list(claims)
-        fetched: list[Params | None] = [None] * len(missing)
+        narrowed = request.with_params(plan.narrowed(missing))
+        narrowed.is_marked = any(claim.is_marked for claim in claims.values())
+        stored: list[Params | None] = [None] * len(missing)
         try:
-            reply = self._following.send(request.with_params(plan.narrowed(missing)))
+            reply = self._following.send(narrowed)
             fetched = plan.answers(missing, reply.response)
+            stored = stored if narrowed.is_marked else fetched
         finally:
             with suppress(CacheUnreachable):
-                self._store.fill(zip(claims.values(), fetched, strict=True), request.deadline)
+                self._store.fill(zip(claims.values(), stored, strict=True), request.deadline)
         for position, answer in zip(missing, fetched, strict=True):
             answers[position] = answer
         self._count("CacheHits", [name for at, name in enumerate(plan.tables) if at not in claims])
-        self._count("CacheMisses", [plan.tables[position] for position in missing])
-        return Reply(plan.response(answers, reply.response), reply.region, "miss")
+        metric = "CacheBypasses" if narrowed.is_marked else "CacheMisses"
+        self._count(metric, [plan.tables[position] for position in missing])
+        reply.response = plan.response(answers, reply.response)
+        reply.cache = "bypass" if narrowed.is_marked else "miss"
+        return reply
 
     def _count(self, metric: str, tables: list[str]) -> None:
         for table in set(tables):

@@ -17,7 +17,7 @@ from sunward.stages.cache.invalidation import (
     commands_for,
     is_needed,
 )
-from sunward.stages.cache.keys import Keys, Slot, VersionCheck, starting_with
+from sunward.stages.cache.keys import MARKER, Keys, Slot, VersionCheck, starting_with
 from sunward.stages.cache.scripts import (
     Claim,
     Entry,
@@ -81,6 +81,11 @@ class Store:
         self._refuse_while_behind()
         replies = self._run_checked(claim_commands(entries), checks, deadline)
         return list(map(read_claim, entries, replies))
+
+    def are_marked(self, tokens: Sequence[str], deadline: float) -> list[bool]:
+        self._refuse_while_behind()
+        commands = [("GET", token + MARKER) for token in tokens]
+        return list(map(bool, self.connection.run(commands, deadline)))
 
     def fill(self, fills: Iterable[tuple[Claim, Params | None]], deadline: float) -> None:
         """Store each answer. Where there is none, stop other readers waiting for it."""

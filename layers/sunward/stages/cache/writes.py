@@ -16,7 +16,8 @@ from sunward.core.operations import Write, writes_in
 from sunward.core.options import CacheOptions
 from sunward.core.pipeline import Params, Reply, Request, Stage
 from sunward.core.schema import Catalog, Table
-from sunward.core.values import is_as_stored
+from sunward.core.values import Item, is_as_stored
+from sunward.core.versions import VERSION
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.invalidation import HOLD_SECONDS, Deletion, Flush, Invalidation
 from sunward.stages.cache.keys import Slot
@@ -75,7 +76,7 @@ class Writer:
                 self._finish(request, writes, lease, None, may_land_later=not refused)
             raise
         try:
-            self._finish(request, writes, lease, reply.response, reply.may_land_again)
+            self._finish(request, writes, lease, reply, reply.may_land_again)
         except CacheUnreachable:
             if self._options.required_for_writes and writes.cached:
                 message = "The table was written, but the cache could not be told."
@@ -128,17 +129,17 @@ class Writer:
         request: Request,
         writes: _Writes,
         lease: bytes | None,
-        response: Params | None,
+        reply: Reply | None,
         may_land_later: bool,
     ) -> None:
         hold_until = self._clock.monotonic() + HOLD_SECONDS if may_land_later else 0
         answers = {}
-        if lease and response is not None and not may_land_later:
-            answers = self._new_answers(request, writes.cached, response)
+        if lease and reply and not may_land_later:
+            answers = self._new_answers(request, writes.cached, reply)
         invalidations: list[Invalidation] = []
         replacements = []
         unchecked = {}
-        recalled = self._recalled(request, writes.unknown, response is not None, invalidations)
+        recalled = self._recalled(request, writes.unknown, reply is not None, invalidations)
         for _, table, slot, pages in writes.touched + recalled:
             invalidations += (Deletion(token, hold_until) for token in pages)
             if lease and slot in answers:
@@ -180,11 +181,12 @@ class Writer:
         return touched
 
     def _new_answers(
-        self, request: Request, cached: list[_Touched], response: Params
+        self, request: Request, cached: list[_Touched], reply: Reply
     ) -> dict[Slot, Params]:
         """What a `GetItem` would now give, for each item where that is certain."""
         if request.operation == "TransactWriteItems":
             return {}  # a repeated ClientRequestToken succeeds without writing
+        response = reply.response
         left = _writes_of("BatchWriteItem", {"RequestItems": response.get("UnprocessedItems", {})})
         tables = {item.write.table_name: item.table for item in cached}
         unprocessed = {item.slot for item in self._classify(left, tables.get).touched}
@@ -196,11 +198,20 @@ class Writer:
             with suppress(*MALFORMED):
                 if write.action == "Delete":
                     answers[slot] = {}
-                elif write.action == "Put" and all(map(is_as_stored, write.attributes.values())):
-                    answers[slot] = {"Item": write.attributes}
+                elif write.action == "Put":
+                    if item := _as_stored(table, write.attributes, reply.version):
+                        answers[slot] = {"Item": item}
                 elif returned and self._keys.item(table, returned) == slot:
                     answers[slot] = {"Item": returned}
         return answers
+
+
+def _as_stored(table: Table, put: Item, version: str | None) -> Item | None:
+    if not all(map(is_as_stored, put.values())):
+        return None
+    if not table.versioned:
+        return put
+    return {**put, VERSION: {"S": version}} if version else None
 
 
 def _writes_of(operation: str, params: Params) -> list[Write]:

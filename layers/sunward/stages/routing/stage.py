@@ -1,19 +1,18 @@
 """The stage that sends each write and strong read to the region that owns it."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
-from sunward.core.batches import UNPROCESSED, add_requests, merge_response
 from sunward.core.clock import Clock
-from sunward.core.concurrency import concurrently
-from sunward.core.errors import HandingOver, WrongOwner, details, may_have_applied
+from sunward.core.errors import HandingOver, WrongOwner
 from sunward.core.operations import WRITES
-from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
+from sunward.core.pipeline import Reply, Request, Stage
 from sunward.ownership import VIEW_SECONDS, WRITE_SECONDS, Ownership, Scope, Scopes, ScopeState
+from sunward.stages.routing.forwarder import Forwarder
 from sunward.stages.routing.held import HeldRequests
+from sunward.stages.routing.split import send_split_batch
 
 POLL_SECONDS = 0.25
 """How often a request that is waiting for a handover checks the owner again."""
@@ -26,17 +25,15 @@ class RoutingStage:
     following: Stage
     scopes: Scopes
     ownership: Ownership
-    transport_to: Callable[[str, str], Stage]
-    """Takes another region's name and URL."""
+    forwarder: Forwarder
     held: HeldRequests
     region: str
-    meter: Meter
     clock: Clock
 
     def send(self, request: Request) -> Reply:
         parts = self.scopes.split(request.operation, request.params)
         if len(parts) > 1:
-            return _send_split_batch(self._deliver, request, parts)
+            return send_split_batch(self._deliver, request, parts)
         return self._deliver(request, next(iter(parts)))
 
     def _deliver(self, request: Request, scope: Scope) -> Reply:
@@ -66,7 +63,8 @@ class RoutingStage:
             self._permit(request, scope, state)
             check = partial(self._check, request, scope)
             return self.following.send(replace(request, before_attempt=check))
-        return self._forward(request, named if named and named != self.region else state.owner)
+        owner = named if named and named != self.region else state.owner
+        return self.forwarder.send(request, owner)
 
     def _check(self, request: Request, scope: str) -> float:
         """Caps each attempt at `WRITE_SECONDS`, as a handover waits no longer for it."""
@@ -91,55 +89,7 @@ class RoutingStage:
             return False
         return state.ends_at is None or self.clock.time() + WRITE_SECONDS + 1 < state.ends_at
 
-    def _forward(self, request: Request, owner: str) -> Reply:
-        transport = self.transport_to(owner, self.ownership.address(owner, request.context).url)
-        began, to = self.clock.monotonic(), {"to": owner}
-        try:
-            return transport.send(replace(request, forward=False))
-        except ClientError as error:
-            if details(error).get("Region") == owner:
-                self.meter("ForwardFailures", 1, to)
-            raise
-        finally:
-            self.meter("Forwards", 1, to)
-            self.meter("ForwardLatency", (self.clock.monotonic() - began) * 1000, to)
-
 
 def _handing_over(request: Request, scope: str) -> ClientError:
     message = f"{scope!r} is being handed over to another region."
     return HandingOver.of(request.operation, message)
-
-
-def _send_split_batch(
-    send: Callable[[Request, Scope], Reply], request: Request, parts: Mapping[Scope, Params]
-) -> Reply:
-    """A refused part is returned as unprocessed, as raising would hide the parts that succeeded.
-
-    When the caller retries that part alone, it raises its own error.
-    """
-
-    def attempt(scope: Scope) -> Reply | ClientError | BotoCoreError:
-        try:
-            return send(request.with_params(parts[scope]), scope)
-        except (ClientError, BotoCoreError) as error:
-            return error
-
-    outcomes = concurrently(attempt, parts)
-    field = UNPROCESSED[request.operation]
-    replies: list[Reply] = []
-    left: Params = {}
-    for outcome, part in zip(outcomes, parts.values(), strict=True):
-        if isinstance(outcome, Reply):
-            replies.append(outcome)
-            add_requests(left, outcome.response.get(field, {}))
-            continue
-        is_unknown = request.operation in WRITES and may_have_applied(outcome)
-        if is_unknown or (outcome is outcomes[-1] and not replies):
-            raise outcome
-        add_requests(left, part["RequestItems"])
-    whole, *others = replies
-    for other in others:
-        merge_response(whole.response, other.response)
-    regions = ",".join(sorted({reply.region for reply in replies}))
-    may_land_again = any(reply.may_land_again for reply in replies)
-    return Reply({**whole.response, field: left}, regions, may_land_again=may_land_again)

@@ -1,4 +1,4 @@
-"""The stages that make a sharded index look like an ordinary one."""
+"""The stage that makes a sharded index look like an ordinary one."""
 
-from sunward.stages.sharding.stage import HideStampsStage, ShardStage, hide_stamps
+from sunward.stages.sharding.stage import ShardStage
 from sunward.stages.sharding.stamps import Stamper

@@ -54,6 +54,7 @@ class _Attempts:
         self._unknown_outcome = None
         if self.partial:
             merge_response(reply.response, self.partial.response)
+            reply.version = None  # each attempt had its own
         self.partial = reply
         left = reply.response.get(UNPROCESSED.get(self.request.operation, ""))
         if left:

@@ -1,5 +1,6 @@
-"""One attempt at a region's /dynamodb route."""
+"""A request to a region's /dynamodb route."""
 
+import math
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, cast
@@ -36,7 +37,9 @@ from sunward.protocol import (
     Header,
     Route,
     lambda_refusal,
+    region_in,
 )
+from sunward.stages.transports.transactions import send_transaction
 
 _PATH_SECONDS = 300
 """How long to keep putting the operation in the path, for a region that needed it there."""
@@ -76,6 +79,21 @@ class RemoteTransport:
         self._use_path_until = 0.0
 
     def send(self, request: Request) -> Reply:
+        """A token counts only in one region, so a repeat must not be able to reach another."""
+        if (
+            request.operation == "TransactWriteItems"
+            and not request.forward
+            and self._is_one_region
+        ):
+            return send_transaction(self._send_once, request, self._clock)
+        return self._send_once(request)
+
+    @property
+    def _is_one_region(self) -> bool:
+        """Any other URL may be a front door's."""
+        return bool(region_in(self.api.url)) or self.api.url.startswith("http://")
+
+    def _send_once(self, request: Request) -> Reply:
         operation = self._model.operation_model(request.operation)
         message: Any = self._serializer.serialize_to_request(request.params, operation)
         if len(message["body"]) > MAX_BODY_BYTES and request.operation == "BatchWriteItem":
@@ -100,10 +118,14 @@ class RemoteTransport:
         if request.operation == "DescribeTable":  # the only response with timestamps
             whole = {"body": response.content, "headers": {}, "status_code": 200}
             document = create_parser("json").parse(whole, cast(Any, operation.output_shape))
+        seconds = response.headers.get(Header.READ_YOUR_WRITES)
         return Reply(
             {**document, "ResponseMetadata": metadata},
             response.headers.get(Header.REGION, self.api.region),
             cast(Any, response.headers.get(Header.CACHE, "bypass")),
+            version=response.headers.get(Header.VERSION),
+            may_be_stale=Header.STALE in response.headers,
+            read_your_writes=float(seconds) if seconds else None,
         )
 
     def _send_part(self, request: Request, first: Params, rest: Params) -> Reply:
@@ -133,9 +155,10 @@ class RemoteTransport:
     def _post(
         self, path: str, request: Request, body: bytes, headers: dict[str, str]
     ) -> AWSResponse:
-        left = request.deadline - self._clock.monotonic()
-        seconds = min(max(left, 2 * _TRIP_SECONDS), _LONGEST_WAIT)
-        headers[Header.TIMEOUT] = f"{seconds - _TRIP_SECONDS:.2f}"
+        now = self._clock.monotonic()
+        longest = min(_LONGEST_WAIT, max(request.cutoff - now, _SLACK_SECONDS))
+        seconds = min(max(request.deadline - now, 2 * _TRIP_SECONDS), longest)
+        headers[Header.TIMEOUT] = f"{max(seconds - _TRIP_SECONDS, 0):.2f}"
         if request.request_id:
             headers[Header.ID] = request.request_id
         if not request.forward:
@@ -180,7 +203,13 @@ class ForwardingTransport(RemoteTransport):
     def _breaker(self) -> Breaker:
         return Breaker(self._clock)
 
+    @property
+    def _is_one_region(self) -> bool:
+        return True
+
     def send(self, request: Request) -> Reply:
+        if request.cutoff < math.inf:  # a marked read, too brief to wait for a check or to fail one
+            return super().send(request)
         if not self._breaker.allows(self._is_healthy):
             raise self._no_answer(request, "it has stopped answering", sent=False)
         began = self._clock.monotonic()

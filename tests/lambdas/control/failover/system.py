@@ -26,7 +26,7 @@ from sunward.ownership.handover import (
 from sunward.ownership.rows import fields_in, state_in
 from sunward.protocol import WATCH_SECONDS
 from sunward.runtime.settings import parse_settings
-from sunward.stages.routing import HeldRequests, RoutingStage
+from sunward.stages.routing import Forwarder, HeldRequests, RoutingStage
 from sunward.stages.throttling import ThrottleStage
 from sunward_lambdas.control import Driver
 from sunward_lambdas.http import Problem
@@ -198,14 +198,17 @@ class System:
     def _api_function(self, process):
         ownership = Ownership(self._control(process), process)
         table = SimpleNamespace(send=partial(self._update_item, process, ownership))
+
+        def transport_to(owner, url):
+            return SimpleNamespace(send=partial(self._forward, process, owner))
+
         return RoutingStage(
             ThrottleStage(table, FixedCatalog(), unmetered, process),
             SCOPES,
             ownership,
-            lambda owner, url: SimpleNamespace(send=partial(self._forward, process, owner)),
+            Forwarder(ownership, transport_to, unmetered, process),
             HeldRequests(self.chance.choice([0, 1]), None, True, process),
             process.region,
-            unmetered,
             process,
         )
 

@@ -136,7 +136,7 @@ def test_a_region_that_missed_a_forced_handover_does_not_win_its_writes_back(wor
     world.skip(2)
     assert write(client) == EU
     world.us.gateway = lambda request, serve: serve()
-    world.skip(10)
+    world.clock.sleep(10)
     eventually(lambda: read(client) == US)
     world.skip(300)
     assert write(client) == EU

@@ -3,7 +3,7 @@
 import botocore.session
 import pytest
 
-from sunward.stages.sharding import hide_stamps
+from sunward.core.hidden import hide
 from tests.layers.stages.sharding.conftest import STAMP
 
 MODEL = botocore.session.get_session().get_service_model("dynamodb")
@@ -36,5 +36,5 @@ def test_a_response_or_an_error_loses_its_stamps_and_nothing_else(operation):
     model = MODEL.operation_model(operation)
     for shape in filter(None, [model.output_shape, *model.error_shapes]):
         response = example(shape, ["id", STAMP])
-        hide_stamps(response, {STAMP})
+        hide(response, {STAMP})
         assert response == example(shape, ["id"]), shape.name

@@ -1,0 +1,124 @@
+"""Read your writes, for one client: it remembers what it has written, and asks the owner for that.
+
+The client knows no table's key. So it remembers every attribute of a write that could be a key,
+and a read is marked if it names only those. At worst, a read is strong that need not be.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Protocol, cast
+
+from sunward.core.clock import Clock
+from sunward.core.concurrency import after_fork
+from sunward.core.errors import MALFORMED
+from sunward.core.expressions import queried_values
+from sunward.core.operations import WRITES, bare_name, keys_in, reads_in, writes_in
+from sunward.core.options import RoutingOptions
+from sunward.core.pipeline import Reply, Request, Stage
+from sunward.core.schema import KeyAttribute, KeyType
+from sunward.core.values import Item, key_bytes
+from sunward.stages.routing import OwnerReads, is_covered
+
+MAX_MARKERS = 100_000
+"""Past this many, every read is marked until the one that was dropped would have expired."""
+
+_LONGEST_KEY = 2048
+_UNKNOWN_REGION = "?"
+
+
+class Transport(Stage, Protocol):
+    @property
+    def reading_region(self) -> str | None:
+        """Where an eventual read would go now."""
+
+    def close(self) -> None: ...
+
+
+class OwnWrites:
+    def __init__(self, transport: Transport, clock: Clock) -> None:
+        self._transport = transport
+        self._clock = clock
+        self._owner_reads = OwnerReads(clock)
+        self._seconds = RoutingOptions().read_your_writes
+        """Until an API says otherwise. One on 0.1.0 never does."""
+        self._markers: OrderedDict[int, tuple[float, str]] = OrderedDict()
+        """When each expires, soonest first, and the region that took the write."""
+        self._all_marked_until = 0.0
+        self._new_lock()
+        after_fork(self._new_lock)
+
+    def send(self, request: Request) -> Reply:
+        if request.operation in WRITES:
+            return self._write(request)
+        if not (is_covered(request) and (writers := self._writers(request))):
+            return self._transport.send(request)
+        usual = None
+        if writers == {self._transport.reading_region}:
+            usual = self._transport.send(request)
+            if writers == {usual.region} and usual.cache != "bypass":
+                return usual  # the cache in the writer's own region has the write
+        if reply := self._owner_reads.attempt(self._transport.send, request):
+            return reply
+        reply = usual or self._transport.send(request)
+        reply.may_be_stale = True
+        return reply
+
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()  # a signal handler may write too
+
+    def _write(self, request: Request) -> Reply:
+        region = _UNKNOWN_REGION
+        try:
+            reply = self._transport.send(request)
+            region = reply.region
+            if reply.read_your_writes is not None:
+                self._seconds = reply.read_your_writes
+            return reply
+        finally:
+            with suppress(*MALFORMED):  # then nothing was written
+                self._mark(request, region)
+
+    def _mark(self, request: Request, region: str) -> None:
+        if not self._seconds:
+            return
+        writes = writes_in(request.operation, request.params)
+        written = [each for each in writes if each.action != "ConditionCheck"]
+        names = [name for each in written for name in _names(each.table_name, each.attributes)]
+        markers = self._markers
+        with self._lock:
+            now = self._clock.monotonic()
+            for name in names:
+                earlier_until, earlier_region = markers.pop(name, (0, region))
+                is_mixed = earlier_until > now and earlier_region != region
+                markers[name] = now + self._seconds, _UNKNOWN_REGION if is_mixed else region
+            while markers and (len(markers) > MAX_MARKERS or next(iter(markers.values()))[0] < now):
+                _, (self._all_marked_until, _) = markers.popitem(last=False)
+
+    def _writers(self, request: Request) -> set[str]:
+        """The regions that lately took this client's writes of what the request reads."""
+        now, writers = self._clock.monotonic(), set[str]()
+        with suppress(*MALFORMED), self._lock:
+            for names in _names_read(request) if self._markers else ():
+                found = [self._markers.get(name, (0, "")) for name in names]
+                if now < self._all_marked_until:
+                    writers.add(_UNKNOWN_REGION)
+                elif all(now < until for until, _ in found):
+                    writers.update(region for _, region in found)
+        return writers
+
+
+def _names_read(request: Request) -> Iterator[Iterator[int]]:
+    for table, read in reads_in(request.params):
+        if not read.get("ConsistentRead"):
+            yield from (_names(table, key) for key in keys_in(read) or [queried_values(read)])
+
+
+def _names(table: str, attributes: Item) -> Iterator[int]:
+    """A hash for each attribute that could be a key."""
+    for name, value in attributes.items():
+        ((kind, content),) = value.items()
+        if kind in ("S", "N", "B") and len(content) <= _LONGEST_KEY:
+            attribute = KeyAttribute(name, cast(KeyType, kind))
+            yield hash((bare_name(table), attribute, key_bytes(attribute, value)))

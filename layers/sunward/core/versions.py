@@ -1,0 +1,28 @@
+"""An item's version. It is stored in users' items, so its name and its form never change."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+VERSION = "_sunward_version"
+UNIQUE_BYTES = 10
+
+_FORM = r"[a-z0-9-]{1,40}\.[0-9a-f]{20}"
+
+
+def make_version(region: str, unique: bytes) -> str:
+    return f"{region}.{unique.hex()}"
+
+
+def is_version(text: str) -> bool:
+    return bool(re.fullmatch(_FORM, text))
+
+
+def version_of(item: Mapping[str, Mapping[str, Any]]) -> str | None:
+    """None also if something other than Sunward has put another value there."""
+    text: str = item.get(VERSION, {}).get("S", "")
+    return text if is_version(text) else None
+
+
+def region_of(version: str) -> str:
+    return version.partition(".")[0]

@@ -1,0 +1,38 @@
+"""One forward to an owner: counting it, and marking what it writes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from botocore.exceptions import ClientError
+
+from sunward.core.clock import Clock
+from sunward.core.errors import details
+from sunward.core.operations import WRITES
+from sunward.core.pipeline import Markers, Meter, Reply, Request, Stage
+from sunward.ownership import Ownership
+
+
+@dataclass
+class Forwarder:
+    ownership: Ownership
+    transport_to: Callable[[str, str], Stage]
+    """Takes another region's name and URL."""
+    meter: Meter
+    clock: Clock
+    markers: Markers | None = None
+
+    def send(self, request: Request, owner: str) -> Reply:
+        transport = self.transport_to(owner, self.ownership.address(owner, request.context).url)
+        began, to = self.clock.monotonic(), {"to": owner}
+        try:
+            return transport.send(replace(request, forward=False))
+        except ClientError as error:
+            if details(error).get("Region") == owner:
+                self.meter("ForwardFailures", 1, to)
+            raise
+        finally:
+            self.meter("Forwards", 1, to)
+            self.meter("ForwardLatency", (self.clock.monotonic() - began) * 1000, to)
+            # Even after a refusal: a caller whose condition failed reads next, to see why.
+            if self.markers and request.operation in WRITES:
+                self.markers.mark(request)

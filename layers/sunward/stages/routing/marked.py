@@ -1,0 +1,143 @@
+"""Read your writes: a read of what this region has just forwarded a write of goes to the owner."""
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from sunward.core.batches import add_requests, one_by_one
+from sunward.core.breaker import OPEN_SECONDS
+from sunward.core.clock import Clock
+from sunward.core.errors import MALFORMED
+from sunward.core.operations import reads_in, tables_in
+from sunward.core.pipeline import Markers, Meter, Params, Reply, Request, Stage
+from sunward.core.sockets import until
+from sunward.ownership import Ownership, Scope, Scopes
+from sunward.stages.routing.forwarder import Forwarder
+from sunward.stages.routing.split import send_split_batch
+
+OWNER_SECONDS = 2.0
+"""The longest that an eventual read waits for the owner. It allows for a cold start there."""
+
+
+def is_covered(request: Request) -> bool:
+    """Whether it reads items by key, or queries a table. An index cannot be read strongly."""
+    is_by_key = request.operation in ("GetItem", "BatchGetItem", "Query")
+    return is_by_key and "IndexName" not in request.params
+
+
+class OwnerReads:
+    """Strong reads in place of eventual ones. An owner that was slow is left alone for a while."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._skipped_until: dict[Hashable, float] = {}
+
+    def attempt(
+        self, send: Callable[[Request], Reply | None], request: Request, scope: Hashable = None
+    ) -> Reply | None:
+        """None if it failed for any reason. The eventual read then has half its time or more."""
+        began = self._clock.monotonic()
+        if began < self._skipped_until.get(scope, 0):
+            return None
+        limit = began + min(OWNER_SECONDS, (request.deadline - began) / 2)
+        strong = replace(request, params=_strong(request.params), deadline=limit, cutoff=limit)
+        try:
+            reply = send(strong)
+        except (ClientError, BotoCoreError):
+            if (now := self._clock.monotonic()) - began >= OWNER_SECONDS / 2:
+                self._skipped_until[scope] = now + OPEN_SECONDS
+            return None
+        # The caller sends these again, and must not find that they have become strong reads.
+        unprocessed = reply.response.get("UnprocessedKeys", {}) if reply else {}
+        for name, left in unprocessed.items():
+            unprocessed[name] = {**request.params["RequestItems"][name], "Keys": left["Keys"]}
+        return reply
+
+
+def _strong(read: Params) -> Params:
+    if "RequestItems" not in read:
+        return {**read, "ConsistentRead": True}
+    return {**read, "RequestItems": {name: _strong(part) for name, part in reads_in(read)}}
+
+
+@dataclass
+class MarkedReadStage:
+    """It follows the cache, so it sees only misses that met a marker, and reads that bypass it."""
+
+    following: Stage
+    scopes: Scopes
+    ownership: Ownership
+    forwarder: Forwarder
+    markers: Markers
+    region: str
+    meter: Meter
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        self._owner_reads = OwnerReads(self.clock)
+
+    def send(self, request: Request) -> Reply:
+        parts: dict[Scope, Params] | None = {}
+        if is_covered(request):
+            with suppress(*MALFORMED):  # DynamoDB will refuse it, and say why
+                parts = self._marked_parts(request)
+        if parts is None:
+            return self._possibly_stale(request)
+        if len(parts) > 1:
+            return send_split_batch(self._read, request, parts)
+        return self._read(request, next(iter(parts), None))
+
+    def _marked_parts(self, request: Request) -> dict[Scope, Params] | None:
+        """What is marked by its scope, and the rest under None. None if that cannot be told."""
+        params = request.params
+        if "RequestItems" in params:
+            reads = [next(iter(one.items())) for one in one_by_one(params["RequestItems"])]
+        else:
+            reads = [(params["TableName"], params)]
+        scopes = [
+            self.scopes.of_read(*each) if _may_be_marked(request, each[1]) else None
+            for each in reads
+        ]
+        owned = [at for at, scope in enumerate(scopes) if scope]
+        found = self.markers.find([reads[at] for at in owned], request.deadline) if owned else []
+        if found is None:
+            return None
+        marked = {at: scopes[at] for at, is_marked in zip(owned, found, strict=True) if is_marked}
+        if len(reads) == 1 or not marked:
+            return {marked.get(0): params}
+        parts: dict[Scope, Params] = {}
+        for at, (name, read) in enumerate(reads):
+            part = parts.setdefault(marked.get(at), {**params, "RequestItems": {}})
+            add_requests(part["RequestItems"], {name: read})
+        return parts
+
+    def _read(self, request: Request, scope: Scope) -> Reply:
+        if scope is None:
+            return self.following.send(request)
+        reply = self._owner_reads.attempt(partial(self._ask_owner, scope), request, scope)
+        return reply or self._possibly_stale(request)
+
+    def _ask_owner(self, scope: str, request: Request) -> Reply | None:
+        with until(request.cutoff, self.clock):
+            state = self.ownership.state(scope, request.context)
+            is_here = state.owner == self.region
+            # A region that took the scope by force may lack what it forwarded just before.
+            if state.successor or (is_here and state.forced):
+                return None
+            if is_here:
+                return self.following.send(request)
+            return self.forwarder.send(request, state.owner) if request.forward else None
+
+    def _possibly_stale(self, request: Request) -> Reply:
+        reply = self.following.send(request)
+        reply.may_be_stale = True
+        for name in tables_in(request.params):
+            self.meter("PossiblyStaleReads", 1, {"table": name})
+        return reply
+
+
+def _may_be_marked(request: Request, read: Params) -> bool:
+    return request.is_marked or not read.get("ConsistentRead")
