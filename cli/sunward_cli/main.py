@@ -8,12 +8,13 @@ from sunward_cli.commands.fault import fault
 from sunward_cli.commands.flush import flush
 from sunward_cli.commands.handover.command import handover
 from sunward_cli.commands.init import init
+from sunward_cli.commands.reconcile.command import reconcile
 from sunward_cli.commands.run import run
 from sunward_cli.commands.status.command import status
 
 
 @click.group(
-    commands=[init, dev, run, check, call, status, handover, flush, backfill, fault],
+    commands=[init, dev, run, check, call, status, handover, reconcile, flush, backfill, fault],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sunward")

@@ -17,10 +17,12 @@ from botocore.exceptions import BotoCoreError, ClientError, MissingDependencyExc
 from botocore.session import Session, get_session
 
 from sunward.config import Config
-from sunward.config.schema import API_URL_OUTPUT
-from sunward.core import SYSTEM_CLOCK, Clock, code_of
+from sunward.config.schema import API_URL_OUTPUT, settings_json
+from sunward.core import SYSTEM_CLOCK, Clock, code_of, concurrently
 from sunward.ownership import Epoch, Move, ScopeState
+from sunward.ownership.handover import Event
 from sunward.protocol import ApiClient, Route
+from sunward.runtime import Settings, Variable, parse_settings
 from sunward_cli.options import read_config
 
 LOCAL_ADMIN_PATH = "/_local"
@@ -46,6 +48,12 @@ class Target(Protocol):
     def front_door(self, access: str) -> ApiClient | None:
         """A client for the "write" or "read" DNS name, if the config has a front door."""
 
+    def settings(self) -> Settings:
+        """What the functions know of the tables and the homes."""
+
+    def client(self, service: str, region: str, config: ClientConfig) -> Any:
+        """A botocore client for one of the region's AWS services."""
+
 
 class Deployed:
     kind = "deployed"
@@ -66,8 +74,7 @@ class Deployed:
             retries={"total_max_attempts": 2},
         )
         try:
-            with self._session_lock:
-                stacks: Any = self._session.create_client("cloudformation", region, config=brief)
+            stacks = self.client("cloudformation", region, brief)
             (stack,) = stacks.describe_stacks(StackName=name)["Stacks"]
         except (BotoCoreError, ClientError) as error:
             missing = is_missing_stack(error)
@@ -88,6 +95,14 @@ class Deployed:
             return _api(f"https://{domain.names[access]}", f"{access} name", self._session)
         except MissingDependencyException as error:
             raise click.ClickException(f"{error} Or name a --region.") from None
+
+    def settings(self) -> Settings:
+        environment = {"AWS_REGION": self.regions[0], Variable.TABLE_ARN_PREFIX: ""}
+        return parse_settings(orjson.loads(settings_json(self._config)), environment)
+
+    def client(self, service: str, region: str, config: ClientConfig) -> Any:
+        with self._session_lock:
+            return self._session.create_client(service, region, config=config)
 
 
 class Local:
@@ -114,6 +129,22 @@ class Local:
     def front_door(self, access: str) -> ApiClient | None:
         url = self._names.get(access)
         return _api(url, f"{access} name", None) if url else None
+
+    def settings(self) -> Settings:
+        environment = self.environments[self.regions[0]]
+        document = orjson.loads(Path(environment[Variable.FILE]).read_bytes())
+        return parse_settings(document, environment)
+
+    def client(self, service: str, region: str, config: ClientConfig) -> Any:
+        """With credentials of its own, so that the user's are never looked up."""
+        return Session().create_client(
+            service,
+            region,
+            endpoint_url=self.environments[region]["AWS_ENDPOINT_URL"],
+            aws_access_key_id="local",
+            aws_secret_access_key="local",
+            config=config.merge(ClientConfig(proxies={})),
+        )
 
 
 def _api(
@@ -211,6 +242,21 @@ class Views:
             except click.ClickException as error:
                 failures[region] = error.message
         return views, failures
+
+    def history(self) -> tuple[list[Event], list[str]]:
+        """The events that any region knows of, oldest first, and why some regions gave none."""
+        events: set[Event] = set()
+        failures = []
+
+        def read(region: str) -> None:
+            try:
+                listed = ask(self.api(region), Route.HISTORY)["events"]
+                events.update(Event(*map(each.get, Event._fields)) for each in listed)
+            except click.ClickException as error:
+                failures.append(error.message)
+
+        concurrently(read, self.regions)
+        return sorted(events, key=lambda event: event[:2]), failures
 
 
 def newest_states(views: Iterable[RegionView]) -> dict[str, ScopeState | None]:

@@ -1,7 +1,7 @@
 import orjson
 
 from sunward.core import VERSION, ConditionFailed, Item, Params, ReturnValuesTooLarge, Table
-from sunward.protocol import Code
+from sunward.protocol import Code, plain_item
 from sunward_lambdas.http import (
     RETRY_SOON,
     Answer,
@@ -14,7 +14,7 @@ from sunward_lambdas.http import (
 from sunward_lambdas.rest import rules
 from sunward_lambdas.rest.etags import Preconditions, etag_header
 from sunward_lambdas.rest.merge_patch import NULL, MergePatch
-from sunward_lambdas.rest.plain_json import parse_item, plain_item
+from sunward_lambdas.rest.plain_json import parse_item
 from sunward_lambdas.rest.urls import choice, find_table, key_in_path
 
 PATCH_ATTEMPTS = 4

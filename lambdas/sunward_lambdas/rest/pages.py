@@ -6,9 +6,8 @@ from urllib.parse import unquote
 import orjson
 
 from sunward.core import KEEP_STAMP, Index, Item, Keyed, Params, Table, sort_order
-from sunward.protocol import Code
+from sunward.protocol import Code, plain_item
 from sunward_lambdas.http import Answer, Call, Problem, quoted, read_within_limit
-from sunward_lambdas.rest.plain_json import plain_item
 from sunward_lambdas.rest.urls import choice, find_table, key_value, make_cursor, read_cursor
 
 MAX_LIMIT = 100_000

@@ -1,17 +1,13 @@
-"""Items as plain JSON, losing nothing: numbers stay exact, and sets and binary are tagged."""
+"""Reading an item from plain JSON. `sunward.protocol.plain_item` writes one."""
 
 import json
 from binascii import a2b_base64
 from typing import Any, NoReturn
 
-import orjson
-
-from sunward.core import Item, Value, canonical_number, to_base64
-from sunward.protocol import Code
+from sunward.core import Item, Value
+from sunward.protocol import Code, looks_tagged
 from sunward_lambdas.http import Problem, quoted, shortened
 from sunward_lambdas.rest import rules
-
-TAGS = frozenset({"$ss", "$ns", "$bs", "$b", "$m"})
 
 
 class Number(str):
@@ -82,14 +78,10 @@ def _typed(value: Any, path: str, depth: int) -> Value:
             return {
                 "L": [_typed(part, f"{path}[{at}]", depth + 1) for at, part in enumerate(value)]
             }
-    if _looks_tagged(value):
+    if looks_tagged(value):
         ((tag, content),) = value.items()
         return _tagged(tag, content, path, depth)
     return {"M": _typed_map(value, f"{path}.", depth + 1)}
-
-
-def _looks_tagged(members: dict[str, Any]) -> bool:
-    return len(members) == 1 and not TAGS.isdisjoint(members)
 
 
 def _tagged(tag: str, content: Any, path: str, depth: int) -> Value:
@@ -117,34 +109,3 @@ def _binary(text: str, path: str) -> bytes:
         return a2b_base64(text, strict_mode=True)
     except ValueError:
         raise rules.invalid_value(path, "is not base64", "Use + and /, and pad with =.") from None
-
-
-def plain_item(item: Item) -> dict[str, Any]:
-    """The item in a form that `orjson.dumps` writes as plain JSON."""
-    return {name: _plain(value) for name, value in item.items()}
-
-
-def _plain(value: Value) -> Any:
-    ((kind, content),) = value.items()
-    match kind:
-        case "S" | "BOOL":
-            return content
-        case "N":
-            return _exact(content)
-        case "M":
-            return {"$m": plain_item(content)} if _looks_tagged(content) else plain_item(content)
-        case "L":
-            return [_plain(member) for member in content]
-        case "B":
-            return {"$b": to_base64(content)}
-        case "SS":
-            return {"$ss": content}
-        case "NS":
-            return {"$ns": [_exact(member) for member in content]}
-        case "BS":
-            return {"$bs": [to_base64(member) for member in content]}
-    return None
-
-
-def _exact(number: str) -> orjson.Fragment:
-    return orjson.Fragment(canonical_number(number))

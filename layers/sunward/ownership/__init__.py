@@ -7,6 +7,7 @@ from sunward.ownership.control import (
     NoQuorum,
     RowChanged,
     View,
+    forced_at,
     quorum_table_name,
 )
 from sunward.ownership.owners import Ownership

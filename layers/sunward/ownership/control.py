@@ -13,6 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from sunward.core.clock import Clock
 from sunward.core.errors import ConditionFailed, RegionUnavailable, TableNotFound, is_throttle
 from sunward.core.pipeline import Params, Request, Stage
+from sunward.core.values import Item
 from sunward.ownership.rows import fields_in, if_unchanged, row_of, state_fields, state_in
 from sunward.ownership.states import ScopeState
 
@@ -174,6 +175,12 @@ class ControlTable:
             self._dynamodb.send(Request(operation, params, self._clock.monotonic() + _PUT_SECONDS))
         except ConditionFailed:
             raise RowChanged from None
+
+
+def forced_at(row: Item) -> tuple[str, float] | None:
+    """The scope and the time of the latest forced move that this control row records, if any."""
+    fields = fields_in(row)
+    return (fields["row"].removeprefix(_SCOPE), at) if (at := fields.get("forced_at")) else None
 
 
 def quorum_table_name(control_table_name: str) -> str:

@@ -9,6 +9,7 @@ from sunward.protocol.codes import (
     lambda_refusal,
 )
 from sunward.protocol.headers import COMPARISON_ID, MAX_BODY_BYTES, Header
+from sunward.protocol.plain_json import looks_tagged, plain_item
 from sunward.protocol.routes import (
     PROBE_ALIAS_PREFIX,
     SIGNED_IN_PREFIX,

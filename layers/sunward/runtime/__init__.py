@@ -12,4 +12,4 @@ from sunward.runtime.pipeline import (
     open_recent_writes,
     throttled,
 )
-from sunward.runtime.settings import FILE_NAME, Settings, Variable, load_settings
+from sunward.runtime.settings import FILE_NAME, Settings, Variable, load_settings, parse_settings

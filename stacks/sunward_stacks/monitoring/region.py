@@ -57,7 +57,8 @@ _ALARMS = {
     "Failovers": (
         "Ownership was moved by force or by an automatic failover, so the old owner's last writes "
         "may be lost. Nothing moves back by itself, and any schedule is paused. "
-        "`sunward status --history` says what moved and when. Then follow Sunward's runbook.",
+        "`sunward status --history` says what moved and when, and `sunward reconcile` what was "
+        "lost. Follow Sunward's runbook.",
         (1, 1),
     ),
     "FailoverUnready": (

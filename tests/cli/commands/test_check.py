@@ -123,6 +123,8 @@ THREE_ZONES = 'network.zones.us-east-1 = ["us-east-1a", "us-east-1b", "us-east-1
 RISKS = [
     ({"top": 'regions = ["eu-west-1"]'}, ["no-data-region"]),
     ({"top": TWO_REGIONS}, ["any-region"]),
+    ({"top": TWO_REGIONS, "table": "versioned = true"}, ["any-region", "versions-in-any-region"]),
+    ({"table": "versioned = true"}, []),
     ({"index": "capacity.max_writes = 5"}, ["index-write-capacity"]),
     ({"index": "expected_writes = 900\nbusiest_key_share = 1"}, ["too-few-shards"]),
     ({"index": "shards = 2\nwrite_shards = 1"}, ["write-shards-set"]),

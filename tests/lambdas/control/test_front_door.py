@@ -103,7 +103,7 @@ def test_a_client_sends_writes_to_the_write_name_and_survives_its_loss(world):
     client = sunward.connect(world.urls[1], writes=world.urls[0])
     key = {"customerId": {"S": "ada"}}
     client.put_item(TableName="users", Item=key)
-    client.get_item(TableName="users", Key=key)
+    client.get_item(TableName="users", Key={"customerId": {"S": "bob"}})
     sent = [
         [r.header("X-Amz-Target") for r in each.received if r.method == "POST"]
         for each in world.regions

@@ -92,6 +92,7 @@ def _force(
     else:
         views.change(to, Route.FORCE, scopes=scopes)
         say(f"{to} owns {listed(scopes)}. Other regions follow when replication reaches them.")
+    say("Once the old owner is back, `sunward reconcile` lists the writes that were lost.")
     if view.has_schedule:
         say(f"The schedule is paused until a planned handover, even one to {to} itself.")
     if view.has_routing_controls:

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from sunward_cli.commands.status import display
-from sunward_cli.commands.status.history import history_table, read_history
+from sunward_cli.commands.status.history import event_report, history_table
 from sunward_cli.commands.status.report import Report, make_report, moment
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import Target, Views, find_target
@@ -84,7 +84,10 @@ def _watch(target: Target, views: Views, console: Console, as_json: bool) -> Non
 
 
 def _show_history(target: Target, views: Views, console: Console, as_json: bool) -> None:
-    events, failures = read_history(views)
+    found, failures = views.history()
+    if len(failures) == len(views.regions):
+        raise click.ClickException("\n".join(failures))
+    events = list(map(event_report, found))
     if as_json:
         click.echo(orjson.dumps({"events": events}, option=orjson.OPT_INDENT_2))
     elif events:

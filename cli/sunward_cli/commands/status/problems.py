@@ -71,7 +71,7 @@ def _of_scope(
         keep = f"sunward handover {state.owner}{'' if scope == PRIMARY else f' --scope {scope}'}"
         yield (
             f"{scope} {how} to {state.owner}, so writes "
-            "may be lost, and no schedule moves it. Once you have reconciled, hand it back, or "
+            "may be lost, and no schedule moves it. Run `sunward reconcile`. Then hand it back, or "
             f"keep it there with `{keep}`."
         )
 

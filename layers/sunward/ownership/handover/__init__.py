@@ -1,4 +1,4 @@
-"""Moving a scope to another region. Only the control function and the watcher need this."""
+"""Moving a scope to another region. The API function needs none of this."""
 
 from sunward.ownership.handover.evidence import (
     COMPARE_SECONDS,
@@ -8,7 +8,7 @@ from sunward.ownership.handover.evidence import (
     NoAnswer,
     SuccessorNotReady,
 )
-from sunward.ownership.handover.history import events_in
+from sunward.ownership.handover.history import Event, events_in
 from sunward.ownership.handover.schedule import moves_around
 from sunward.ownership.handover.seizure import Drains
 from sunward.ownership.handover.steps import AlreadyDraining, Handovers, NotOwner, NotSeizable

@@ -1,8 +1,6 @@
 """Automatic failover, over seeded schedules. `FAILOVER_SEEDS=FIRST-LAST` chooses which."""
 
-import inspect
 import os
-import textwrap
 
 import pytest
 
@@ -21,6 +19,7 @@ from tests.lambdas.control.failover.schedules import (
     storm,
 )
 from tests.lambdas.control.failover.system import Broken, System
+from tests.support.mutation import rewrite
 
 FIRST, LAST = map(int, os.environ.get("FAILOVER_SEEDS", "1-600").split("-"))
 
@@ -168,13 +167,6 @@ CONDITIONS = {
         (storm, TWO_WRITERS, "one table decides at a time"),
     ),
 }
-
-
-def rewrite(monkeypatch, function, old, new):
-    source, made = textwrap.dedent(inspect.getsource(function)), {}
-    assert old in source
-    exec(source.replace(old, new), function.__globals__, made)
-    monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)

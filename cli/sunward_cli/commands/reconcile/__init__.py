@@ -1,0 +1,1 @@
+"""`sunward reconcile`: which writes a failover lost."""

@@ -1,0 +1,131 @@
+"""Two regions' stream records of one table, in a temporary file, so that memory stays bounded."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sunward.core import Item, Table, fingerprint, identity, region_of, version_of, wire
+from sunward_cli.commands.reconcile.streams import Record
+
+ABSENT = b""
+"""The fingerprint of no item."""
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    CREATE TABLE changes (
+        key BLOB, region TEXT, position TEXT, at INTEGER, old BLOB, new BLOB, writer TEXT,
+        images BLOB, UNIQUE (key, region, position)
+    );
+    CREATE INDEX by_result ON changes (key, region, new, position);
+    CREATE TABLE in_question (key BLOB PRIMARY KEY) WITHOUT ROWID;
+"""
+_SELECT = "SELECT position, at, old, new, writer FROM changes WHERE key = ? AND region = ?"
+
+
+class Change(NamedTuple):
+    position: str
+    at: int
+    old: bytes
+    new: bytes
+    """The images' fingerprints."""
+    writer: str | None
+    """The region that made it, if it has a new version to say so."""
+
+
+class Journal:
+    """A key is in question if it changed from `start` on. Only such keys' images are kept.
+
+    So add the new owner's records first: the old owner's last write may be long before `start`.
+    """
+
+    def __init__(self, table: Table, start: float) -> None:
+        self.table = table
+        self._start = start
+        self._lock = threading.Lock()
+        # With no name, SQLite makes a file that only this process can open, and deletes it.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript(_SCHEMA)
+
+    def add(self, region: str, records: Iterable[Record]) -> None:
+        with self._lock:
+            for position, at, key_item, old, new in records:
+                key = identity(self.table.key, key_item)
+                if at >= self._start:
+                    self._db.execute("INSERT OR IGNORE INTO in_question VALUES (?)", (key,))
+                images = wire.dumps([old, new]) if self.is_in_question(key) else None
+                change = position, at, _fingerprint(old), _fingerprint(new), _writer(old, new)
+                self._db.execute(
+                    "INSERT OR IGNORE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    (key, region, *change, images),
+                )
+
+    def keys(self) -> Iterator[bytes]:
+        return (key for (key,) in self._db.execute("SELECT DISTINCT key FROM changes"))
+
+    def is_in_question(self, key: bytes) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM in_question WHERE key = ?", (key,)).fetchone())
+
+    def history(self, key: bytes, region: str) -> "History":
+        return History(self._db, key, region)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+
+def _fingerprint(image: Item | None) -> bytes:
+    return fingerprint(image) if image else ABSENT
+
+
+def _writer(old: Item | None, new: Item | None) -> str | None:
+    version = version_of(new or {})
+    return region_of(version) if version and version != version_of(old or {}) else None
+
+
+class History:
+    """What one region's stream shows of one item. It may be too long to hold, so it is queried."""
+
+    def __init__(self, db: sqlite3.Connection, key: bytes, region: str) -> None:
+        self._db = db
+        self._key = key
+        self.region = region
+
+    def __iter__(self) -> Iterator[Change]:
+        return self._select("ORDER BY position")
+
+    @cached_property
+    def first(self) -> Change | None:
+        return next(self._select("ORDER BY position LIMIT 1"), None)
+
+    @cached_property
+    def last(self) -> Change | None:
+        return next(self._select("ORDER BY position DESC LIMIT 1"), None)
+
+    def before(self, change: Change) -> Change | None:
+        found = self._select("AND position < ? ORDER BY position DESC LIMIT 1", change.position)
+        return next(found, None)
+
+    def after(self, change: Change | None) -> Change | None:
+        position = change.position if change else ""
+        return next(self._select("AND position > ? ORDER BY position LIMIT 1", position), None)
+
+    def giving(self, image: bytes, start: Change | None = None) -> list[Change]:
+        """The first two changes, from `start` on, that left this image."""
+        clauses = "AND new = ? AND position >= ? ORDER BY position LIMIT 2"
+        return list(self._select(clauses, image, start.position if start else ""))
+
+    def had(self, image: bytes) -> bool:
+        return bool((self.first and self.first.old == image) or self.giving(image))
+
+    def images(self, change: Change) -> tuple[Item | None, Item | None]:
+        """The old and the new, which are both None if they were not kept."""
+        query = "SELECT images FROM changes WHERE key = ? AND region = ? AND position = ?"
+        (kept,) = self._db.execute(query, (self._key, self.region, change.position)).fetchone()
+        old, new = wire.loads(kept) if kept else (None, None)
+        return old, new
+
+    def _select(self, clauses: str, *values: Any) -> Iterator[Change]:
+        rows = self._db.execute(f"{_SELECT} {clauses}", (self._key, self.region, *values))
+        return map(Change._make, rows)

@@ -1,0 +1,111 @@
+"""What `sunward reconcile` prints. Scripts read its JSON: add fields, and never change one."""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from urllib.parse import quote
+
+import orjson
+
+from sunward.core import VERSION, Item, Table, key_bytes, version_of
+from sunward.ownership.handover import Event
+from sunward.protocol import plain_item
+from sunward_cli.commands.reconcile.conflicts import Conflict, Write
+from sunward_cli.commands.reconcile.search import Findings, counted
+from sunward_cli.commands.status.history import KINDS, event_report
+from sunward_cli.commands.status.report import Report, moment
+
+
+def make_report(
+    kind: str, moves: Sequence[Event], findings: Findings, tables: Mapping[str, Table]
+) -> Report:
+    listed = [
+        _conflict(name, tables[name], each) for (name, *_), each in findings.conflicts.items()
+    ]
+    return {
+        "target": kind,
+        "handovers": list(map(event_report, moves)),
+        "conflicts": sorted(listed, key=lambda each: (not each["certain"], each["path"])),
+        "unknown": list(dict.fromkeys(findings.unknown)),
+        "records": findings.records,
+        "items_without_versions": findings.without_versions,
+    }
+
+
+def _conflict(name: str, table: Table, conflict: Conflict) -> Report:
+    item = conflict.lost.item or conflict.kept.item or conflict.base or {}
+    return {
+        "table": name,
+        "key": plain_item({attribute: item[attribute] for attribute, _ in table.key}),
+        "path": "/".join([f"/tables/{name}/items", *_segments(table, item)]),
+        "certain": conflict.is_certain,
+        "settled": conflict.is_settled,
+        "lost": _write(table, conflict.lost),
+        "kept": _write(table, conflict.kept),
+        "base": _shown(table, conflict.base),
+    }
+
+
+def _segments(table: Table, item: Item) -> Iterator[str]:
+    for attribute in table.key:
+        content = key_bytes(attribute, item[attribute.name])
+        yield quote(urlsafe_b64encode(content) if attribute.type == "B" else content, safe="")
+
+
+def _write(table: Table, write: Write) -> Report:
+    version = version_of(write.item or {})
+    return {
+        "region": write.region,
+        "at": write.at and moment(write.at),
+        "etag": version and f'"{version}"',
+        "item": _shown(table, write.item),
+    }
+
+
+def _shown(table: Table, item: Item | None) -> Report | None:
+    hidden = table.stamps | {VERSION}
+    return item and plain_item({name: item[name] for name in sorted(item) if name not in hidden})
+
+
+def lines_of(report: Report) -> Iterator[str]:
+    for each in report["handovers"]:
+        what = f"{KINDS[each['kind']]} of {each['scope']}"
+        yield f"{report['target']}: {what} from {each['from']} to {each['to']}, at {each['at']}."
+    for conflict in report["conflicts"]:
+        yield ""
+        yield from _conflict_lines(conflict)
+    yield ""
+    yield from (f"Cannot tell: {reason}" for reason in report["unknown"])
+    yield _summary(report)
+    if count := report["items_without_versions"]:
+        yield (
+            f"{counted(count)} had a deletion or another change with no version. There, two "
+            "writes with the same result can look like one."
+        )
+
+
+def _conflict_lines(conflict: Report) -> Iterator[str]:
+    yield f"{'Lost' if conflict['certain'] else 'Suspect'}: {conflict['path']}"
+    labels = ("lost", "kept") if conflict["settled"] else ("earlier", "later")
+    yield f"  {'before':<8}{_image(conflict['base'], 'no item')}"
+    for label, write in zip(labels, (conflict["lost"], conflict["kept"]), strict=True):
+        when = write["at"] or "over a day ago"
+        yield f"  {label:<8}{_image(write['item'], 'deleted')}  ({write['region']}, {when})"
+    if orjson.dumps(conflict["lost"]["item"]) == orjson.dumps(conflict["kept"]["item"]):
+        yield "  The same in both: one write that arrived late, or two, such as two increments."
+    elif not conflict["settled"]:
+        yield "  Replication has yet to choose between them. The later one should survive."
+
+
+def _image(item: Report | None, otherwise: str) -> str:
+    return orjson.dumps(item).decode() if item else otherwise
+
+
+def _summary(report: Report) -> str:
+    lost = sum(each["certain"] for each in report["conflicts"])
+    found = (
+        f"{counted(lost, 'lost write')} and {counted(len(report['conflicts']) - lost, 'suspect')}"
+    )
+    read = counted(report["records"], "stream record")
+    if report["unknown"]:
+        return f"Incomplete. Found {found} so far, in {read}. Nothing was changed."
+    return f"Found {found} in {read}. Nothing was changed."

@@ -1,0 +1,209 @@
+"""Reading both regions' streams of each table, and gathering what the judge finds."""
+
+import math
+import sqlite3
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import click
+from botocore.config import Config as ClientConfig
+from botocore.exceptions import BotoCoreError, ClientError
+from rich.progress import Progress
+
+from sunward.core import Table, fingerprint, identity
+from sunward.ownership import DRAIN_SECONDS, Scopes, ScopeState, forced_at
+from sunward.ownership.handover import Event
+from sunward_cli.commands.reconcile.conflicts import Conflict, Judge
+from sunward_cli.commands.reconcile.handovers import Overlap, overlaps
+from sunward_cli.commands.reconcile.journal import Journal
+from sunward_cli.commands.reconcile.streams import RETENTION_SECONDS, Record, Stream, Unreadable
+from sunward_cli.targets import Target
+
+_DESCRIBING = ClientConfig(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 2})
+_READING = ClientConfig(connect_timeout=3, retries={"mode": "standard", "total_max_attempts": 8})
+
+_SETTLING_SECONDS = 1.5
+"""After this, every record of a second is in its stream."""
+
+
+@dataclass
+class Findings:
+    conflicts: dict[tuple[str, bytes, bytes], Conflict] = field(default_factory=dict)
+    """By the table's name in the config, the item's key and the lost image."""
+    unknown: list[str] = field(default_factory=list)
+    """Each reason why a lost write may be missing from `conflicts`, and what to do."""
+    records: int = 0
+    without_versions: int = 0
+    """How many items were judged in part without versions."""
+
+    def add(self, name: str, table: Table, conflict: Conflict) -> None:
+        item = conflict.lost.item or conflict.kept.item or conflict.base
+        if item:  # or it was absent before, and both regions deleted it
+            same = name, identity(table.key, item), fingerprint(conflict.lost.item or {})
+            if conflict.is_certain or same not in self.conflicts:
+                self.conflicts[same] = conflict
+
+
+class Search:
+    def __init__(self, target: Target, now: float, progress: Progress) -> None:
+        """`now` is by a region's clock, as this machine's may be wrong."""
+        self._target = target
+        self._settings = target.settings()
+        self._skew = now - target.clock.time()
+        self._progress = progress
+        self._unreachable: set[str] = set()
+        self.findings = Findings()
+
+    def after(
+        self,
+        moves: Sequence[Event],
+        events: Sequence[Event],
+        states: Mapping[str, ScopeState | None],
+    ) -> None:
+        stopped_by = {move: self._heard_at(move, states) + DRAIN_SECONDS for move in moves}
+        self._compare_all(overlaps(stopped_by, events))
+
+    def by_versions_alone(self, since: float) -> None:
+        pairs = combinations(self._target.regions, 2)
+        self._compare_all([Overlap.by_versions_alone(*pair, since) for pair in pairs])
+        if count := self.findings.without_versions:
+            self.findings.unknown.append(
+                f"No handover since then is on record, so {counted(count)} with a change that has "
+                "no version could not be judged. See `sunward status --history`."
+            )
+
+    def _now(self) -> float:
+        return self._target.clock.time() + self._skew
+
+    def _heard_at(self, move: Event, states: Mapping[str, ScopeState | None]) -> float:
+        """When the old owner knew. Without a quorum, that is when replication told it."""
+        if move.kind != "forced":
+            return move.at
+        if move.at < self._now() - RETENTION_SECONDS:
+            return math.inf
+        times: list[float] = []
+
+        def take(records: list[Record]) -> None:
+            for record in records:
+                scope, at = forced_at(record.new or {}) or (None, 0)
+                if scope == move.scope and at >= move.at:
+                    times.append(record.at + 1)
+
+        region, name = move.source or "", self._settings.routing.control_table
+        is_read = self._read(region, name, math.ceil(self._now()), take)
+        if not times and (state := states.get(move.scope)) and state.automatic:
+            return move.at
+        if is_read and not times:
+            self.findings.unknown.append(
+                f"{region} has not heard that it lost {move.scope}, and may still be writing. "
+                "Run this again once `sunward status` shows that the regions agree."
+            )
+        return min(times, default=math.inf)
+
+    def _compare_all(self, every: list[Overlap]) -> None:
+        """Every stream is read up to one time, by which an old owner that knows has stopped."""
+        stopped = [each.stopped_by for each in every if math.isfinite(each.stopped_by)]
+        until = int(max([self._now(), *stopped]))
+        self._target.clock.sleep(max(until + _SETTLING_SECONDS - self._now(), 0))
+        if any(each.start < until - RETENTION_SECONDS for each in every):
+            self.findings.unknown.append(
+                "Streams keep 24 hours, and that was longer ago. For earlier writes, compare "
+                "point-in-time restores of the two regions."
+            )
+        try:
+            for overlap in every:
+                for name, table in self._settings.eventual_tables.items():
+                    with closing(Journal(table, overlap.start)) as journal:
+                        self._compare(name, journal, overlap, until)
+        except sqlite3.Error as error:
+            fix = "Set SQLITE_TMPDIR to a directory with room for the streams' records."
+            raise click.ClickException(f"The temporary file failed: {error}. {fix}") from None
+
+    def _compare(self, name: str, journal: Journal, overlap: Overlap, until: int) -> None:
+        table, findings = journal.table, self.findings
+        regions = overlap.new_owner, overlap.old_owner
+        if not all(self._add_stream(journal, region, overlap, until) for region in regions):
+            return
+        behind, task = 0, self._progress.add_task(f"Comparing {name}", total=None, records=0)
+        for key in journal.keys():  # noqa: SIM118
+            histories = (journal.history(key, region) for region in reversed(regions))
+            judge = Judge(table, overlap, *histories)
+            behind += judge.is_behind(until)
+            if journal.is_in_question(key):
+                findings.without_versions += judge.has_recent_unversioned_change
+                for conflict in judge.conflicts():
+                    findings.add(name, table, conflict)
+        self._progress.remove_task(task)
+        if behind:
+            findings.unknown.append(
+                f"The streams of {name} in {' and '.join(regions)} end differently for "
+                f"{counted(behind)}. Run this again once replication has caught up."
+            )
+
+    def _add_stream(self, journal: Journal, region: str, overlap: Overlap, until: int) -> bool:
+        scopes, table = Scopes(self._settings.routing.homes, {}), journal.table
+
+        def is_wanted(record: Record) -> bool:
+            # DynamoDB trims late, and not at one time in both regions.
+            is_kept = record.at > until - RETENTION_SECONDS
+            home = scopes.home(record.key[table.partition_key.name])
+            return is_kept and (home in overlap.scopes or not overlap.scopes)
+
+        def take(records: list[Record]) -> None:
+            journal.add(region, filter(is_wanted, records))
+
+        if not (stream := self._read(region, table.name, until, take)):
+            return False
+        if overlap.scopes and stream.created_at > overlap.at:
+            self.findings.unknown.append(
+                f"The stream of {table.name} in {region} began after the handover, so it lacks "
+                "the writes made then. If the table did too, it lost none."
+            )
+        return True
+
+    def _read(
+        self, region: str, table_name: str, until: int, take: Callable[[list[Record]], None]
+    ) -> Stream | None:
+        if region in self._unreachable:
+            return None
+        task = self._progress.add_task(f"{table_name} in {region}", total=None, records=0)
+        lock, earlier = threading.Lock(), self.findings.records
+
+        def take_and_count(records: list[Record]) -> None:
+            take(records)
+            with lock:
+                self.findings.records += len(records)
+                (done, total), count = stream.progress, self.findings.records - earlier
+                self._progress.update(task, completed=done, total=total, records=count)
+
+        try:
+            stream = self._open(region, table_name)
+            stream.read(until, take_and_count)
+        except (BotoCoreError, ClientError, Unreadable) as error:
+            self._could_not_read(region, table_name, error)
+            self._progress.remove_task(task)
+            return None
+        return stream
+
+    def _open(self, region: str, table_name: str) -> Stream:
+        dynamodb: Any = self._target.client("dynamodb", region, _DESCRIBING)
+        table = dynamodb.describe_table(TableName=table_name)["Table"]
+        streams = self._target.client("dynamodbstreams", region, _READING)
+        return Stream(streams, table, self._target.clock)
+
+    def _could_not_read(self, region: str, table_name: str, error: Exception) -> None:
+        cause = str(error).rstrip(".")
+        if isinstance(error, BotoCoreError):
+            self._unreachable.add(region)
+            message = f"{region} cannot be read: {cause}. Run this again when it is back."
+        else:
+            message = f"{table_name} in {region} cannot be read: {cause}."
+        self.findings.unknown.append(message)
+
+
+def counted(count: int, noun: str = "item") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

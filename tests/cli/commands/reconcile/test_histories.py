@@ -1,0 +1,85 @@
+"""No lost write is missed in any seeded history, and each of the judge's conditions is needed."""
+
+import os
+from collections import Counter, defaultdict
+
+import pytest
+
+from sunward.core import VERSION
+from sunward_cli.commands.reconcile import streams
+from sunward_cli.commands.reconcile.conflicts import Judge
+from tests.cli.commands.reconcile.histories import KEYS, WORKLOADS, History
+from tests.support.mutation import rewrite
+
+SEEDS = int(os.environ.get("RECONCILE_SEEDS", "900"))
+EXACT = next(iter(WORKLOADS))
+
+
+class Missed(AssertionError):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def fewer_empty_pages(monkeypatch):
+    monkeypatch.setattr(streams, "EMPTY_PAGES", 5)
+
+
+def play(seed, counts):
+    history = History(seed)
+    report = history.reconcile()
+    for key in KEYS:
+        listed = [each for each in report["conflicts"] if each["key"] == {"id": key}]
+        lost = history.lost(key)
+        if lost and not listed:
+            if not history.was_written_alike(key):
+                raise Missed(f"seed {seed}, key {key}: {lost[-1]._replace(parent=None)}")
+            counts["written alike in both regions"] += 1
+        counts["items"] += 1
+        counts["listed"] += bool(listed)
+        counts["false alarms"] += bool(listed and not lost)
+        for each in listed:
+            if each["certain"]:
+                assert each["lost"]["etag"] in map(etag_of, lost), (seed, key)
+        if history.workload == EXACT:
+            last = set(map(etag_of, history.last_lost(key)))
+            if {each["lost"]["etag"] for each in listed if each["certain"]} != last:
+                raise Missed(f"seed {seed}, key {key}: not exactly {last}")
+    assert report["unknown"] == [], seed
+
+
+def etag_of(write):
+    version = (write.item or {}).get(VERSION)
+    return version and f'"{version["S"]}"'
+
+
+def play_all(seeds):
+    counts = defaultdict(Counter)
+    for seed in range(seeds):
+        play(seed, counts[list(WORKLOADS)[seed % len(WORKLOADS)]])
+    return counts
+
+
+def test_no_lost_write_is_missed():
+    counts = play_all(SEEDS)
+    for workload, found in counts.items():
+        print(f"{workload}: {dict(found)}")
+        assert found["listed"] > SEEDS / 10
+        assert found["listed"] < found["items"] * 2 / 3, "listing everything would miss nothing too"
+    assert counts[EXACT]["false alarms"] == counts[EXACT]["written alike in both regions"] == 0
+
+
+@pytest.mark.parametrize(
+    ("method", "old", "new"),
+    [
+        (Judge._suspected, " or is_repeated", ""),
+        (Judge._suspected, "image != first.old or ", ""),
+        (Judge._may_be_old_owners, "not follows or ", ""),
+        (Judge._may_be_old_owners, " or self._may_add(*self.old.images(change))", ""),
+        (Judge._may_be_old_owners, "self.overlap.stopped_by", "self.overlap.at + 8"),
+        (Judge.conflicts, ", *self._replaced(self.new, self.old)", ""),
+    ],
+)
+def test_a_write_is_missed_without_each_condition(monkeypatch, method, old, new):
+    rewrite(monkeypatch, method, old, new)
+    with pytest.raises(Missed):
+        play_all(3000)
