@@ -4,12 +4,16 @@ The emulator has no strong consistency, but it replicates at once. It starts wat
 and the test starts more so as not to wait for those.
 """
 
+import json
+
 import pytest
 
 from tests.rehearsal.account import eventually
 from tests.rehearsal.emulator import ROOT
 
-STRONG = '[tables.balances]\npartition_key = "customerId"\nconsistency = "strong"\n'
+STRONG = (
+    '[tables.balances]\npartition_key = "customerId"\nconsistency = "strong"\nversioned = true\n'
+)
 ORDER = "/tables/orders/items/failed-over/1"
 TICK = {"task": "tick"}
 PATIENCE = 180
@@ -65,6 +69,10 @@ def test_on_then_a_failover_then_off(deployed, deploy, caller, config):
     wait_for(("automatic", owner), lambda: primary(caller))
     for region in config.regions:
         assert writer(region, "/tables/balances/items/ada") == region
+        tag = caller.send(region, "GET", "/tables/balances/items/ada?consistent=true").headers[
+            "ETag"
+        ]
+        assert tag.startswith(f'"{region}.')
 
     with deployed.without_grant(owner, "api", "dynamodb:GetItem"):
         start_watcher(deployed, standby)
@@ -74,6 +82,18 @@ def test_on_then_a_failover_then_off(deployed, deploy, caller, config):
         lambda: caller.sunward("status", "--history"),
         lambda history: "Automatic failover" in history.stdout,
     )
+
+    # With what docs/reconcile.md lists. Replication here is instant, so nothing was lost.
+    reads = ("DescribeTable", "DescribeStream", "GetShardIterator", "GetRecords")
+    actions = (
+        "execute-api:Invoke",
+        "cloudformation:DescribeStacks",
+        *(f"dynamodb:{each}" for each in reads),
+    )
+    report = json.loads(deployed.user("reconciler", *actions).sunward("reconcile", "--json").stdout)
+    assert [(each["kind"], each["to"]) for each in report["handovers"]] == [("automatic", standby)]
+    assert report["records"] > 0
+    assert [each for each in report["conflicts"] if each["certain"]] == report["unknown"] == []
 
     deploy("manual")
     wait_for({}, lambda: deployed.invoke(standby, live(deployed, standby, "control"), TICK))

@@ -22,13 +22,17 @@ def test_each_regions_deploy_records_its_api_for_every_region(deployed, config):
             assert arn.endswith(f":{api}/v1")
 
 
-def test_the_passive_region_forwards_writes_and_strong_reads_only(caller, config):
+def test_the_passive_region_forwards_writes_strong_reads_and_reads_of_its_writes(caller, config):
     owner, passive = config.regions
     path = "/tables/orders/items/forwarded/1"
 
-    put = caller.send(passive, "PUT", path, {"total": 1})
+    def write_and_read():
+        return caller.send(passive, "PUT", path, {"total": 1}), caller.send(passive, "GET", path)
+
+    # On a busy machine, a cold start can outlast the marker, or the wait for the owner.
+    put, _ = eventually(write_and_read, lambda both: both[1].headers["Sunward-Region"] == owner)
     strong = caller.send(passive, "GET", f"{path}?consistent=true")
-    eventual = caller.send(passive, "GET", path)
+    eventual = caller.send(passive, "GET", f"{path}-unwritten")
 
     assert (put.status, put.headers["Sunward-Region"]) == (200, owner)
     assert (strong.body["total"], strong.headers["Sunward-Region"]) == (1, owner)

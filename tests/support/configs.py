@@ -57,6 +57,8 @@ partition_key = "name"
 shards = 3
 """
 
+VERSIONED = SHARDED.replace("stamp_from_stream", "versioned = true\nstamp_from_stream")
+
 
 def config_from(text):
     with tempfile.TemporaryDirectory() as directory:

@@ -3,6 +3,7 @@ import pytest
 from tests.layers.config.test_loading import refusal
 from tests.support.world import ONE_REGION, YOUR_REGION
 
+OWN_WRITES = f"routing.read_your_writes = 10\n{ONE_REGION}"
 SCHEDULE = ONE_REGION + '[routing.schedule]\ntime_zone = "UTC"\nmoves = {"08:00" = "eu-west-1"}'
 
 
@@ -15,6 +16,15 @@ SCHEDULE = ONE_REGION + '[routing.schedule]\ntime_zone = "UTC"\nmoves = {"08:00"
         (YOUR_REGION, '["eu#"]', '["eu# "]', "spaces"),
         (YOUR_REGION, 'region = "eu-west-1"', 'region = "eu-west-2"', "is not in regions"),
         (YOUR_REGION, '"customerId"', '"id:number"', "is not a string"),
+        (OWN_WRITES, "regions", 'cache.engine = "dax"\nregions', "markers are kept in Valkey"),
+        (OWN_WRITES, "regions", 'routing.write_mode = "any-region"\nregions', "means nothing"),
+        (OWN_WRITES, "= 10", "= 61", "60"),
+        (
+            ONE_REGION,
+            'sort_key = "orderId"',
+            'sort_key = "_sunward_version"\nversioned = true',
+            "rename",
+        ),
         (SCHEDULE, '"UTC"', '"Europe/Londn"', "did you mean 'Europe/London'"),
         (SCHEDULE, '"08:00"', '"8pm"', "is not a time"),
         (SCHEDULE, '"08:00"', '"8:00" = "us-east-1", "08:00"', "listed twice"),

@@ -1,0 +1,221 @@
+"""The real stages of a region that does not own its writes, under every kind of bad timing.
+
+The owner and the replica are models. The cache is fakeredis, which runs the real scripts.
+"""
+
+import random
+from contextlib import suppress
+from types import SimpleNamespace
+
+import fakeredis
+from botocore.exceptions import ClientError
+
+from sunward.core import WRITES, KeyAttribute, Reply, Request, Table, writes_in
+from sunward.core.errors import RegionUnavailable, client_error
+from sunward.core.options import CacheOptions
+from sunward.core.pipeline import unmetered
+from sunward.core.schema import FixedCatalog
+from sunward.ownership import Address, Epoch, Scopes, ScopeState
+from sunward.stages.cache import (
+    CacheMarkers,
+    CacheStage,
+    Change,
+    Connection,
+    Invalidator,
+    Keys,
+    Store,
+)
+from sunward.stages.routing import Forwarder, HeldRequests, MarkedReadStage, RoutingStage
+from tests.support.scheduler import Scheduler
+from tests.support.tables import ORDERS, order, query
+
+SECONDS = 2
+TABLE = Table(ORDERS, KeyAttribute("customerId", "S"), KeyAttribute("orderId", "S"), arn="arn")
+NUMBERS = "12"
+READS = [
+    *(("GetItem", {"TableName": ORDERS, "Key": order(number=n)}, n) for n in NUMBERS),
+    ("GetItem", {"TableName": ORDERS, "Key": order(), "ProjectionExpression": "v"}, "1"),
+    (
+        "BatchGetItem",
+        {"RequestItems": {ORDERS: {"Keys": [order(number=n) for n in NUMBERS]}}},
+        "12",
+    ),
+    ("Query", query(), NUMBERS),
+]
+
+
+class Stale(AssertionError):
+    pass
+
+
+class Simulation:
+    """An item's `v` counts its writes, so a read is stale if that is too low."""
+
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+        self.now = 1_800_000_000.0
+        self.valkey = fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
+        self.scheduler = Scheduler(self.chance, self._time_passes)
+        self.owner, self.replica = dict.fromkeys(NUMBERS, 0), dict.fromkeys(NUMBERS, 0)
+        self.promises = []
+        """(number, v, until): a read that ends by then must not give an older item."""
+        self.applied, self.answered_at = {}, {}
+        self.handled = dict.fromkeys(NUMBERS, 0)
+        self.counts = dict.fromkeys(("hits", "saved", "flagged"), 0)
+        store = Store(Connection(self, unmetered, 0.5, self), Keys(""), self)
+        self.invalidator = Invalidator(store)
+        self.pipeline = self._pipeline(store)
+
+    def _pipeline(self, store):
+        ownership = SimpleNamespace(
+            state=lambda *_: ScopeState(Epoch(), "there"), address=lambda *_: Address("url", "arn")
+        )
+        scopes, markers = (
+            Scopes.of({"": "all"}, [TABLE]),
+            CacheMarkers(store, [TABLE], SECONDS, self),
+        )
+        remote = SimpleNamespace(send=self._ask_owner)
+        forwarder = Forwarder(ownership, lambda *_: remote, unmetered, self, markers)
+        stage = SimpleNamespace(send=self._ask_replica)
+        stage = MarkedReadStage(
+            stage, scopes, ownership, forwarder, markers, "here", unmetered, self
+        )
+        catalog = FixedCatalog([TABLE])
+        stage = CacheStage(stage, store, catalog, CacheOptions(), "here", unmetered, self)
+        held = HeldRequests(0, None, False, self)
+        return RoutingStage(stage, scopes, ownership, forwarder, held, "here", self)
+
+    def play(self):
+        self.scheduler.run([self._reader] * 3 + [self._writer] * 2 + [self._replication])
+
+    # The clock.
+
+    def monotonic(self):
+        return self.now
+
+    time = monotonic
+
+    def sleep(self, seconds):
+        self.scheduler.pause()
+
+    def _time_passes(self):
+        """Anything can be evicted but a marker, whose loss the docs say breaks the guarantee."""
+        self.now += 0.004
+        if self.chance.random() < 0.02:
+            keys = sorted(key for key in self.valkey.scan_iter() if not key.endswith(b":forwarded"))
+            self.valkey.delete(*self.chance.sample(keys, 1) if keys else ["nothing"])
+
+    # The cache's servers: anything may happen between any two commands.
+
+    def get(self, groups):
+        return [each for reply in self.run([("MGET", *keys) for keys in groups]) for each in reply]
+
+    def run(self, commands):
+        results = []
+        for command in commands:
+            self.scheduler.pause()
+            results.append(self.valkey.execute_command(*command))
+        self.scheduler.pause()
+        return results
+
+    # The two tables.
+
+    def _ask_owner(self, request):
+        self.scheduler.pause()
+        self.answered_at[request.request_id] = self.now
+        if self.chance.random() < 0.1:
+            raise RegionUnavailable.of(request.operation, "It is out of reach.")
+        if request.operation not in WRITES:
+            assert all(
+                read["ConsistentRead"]
+                for read in request.params.get("RequestItems", {"": request.params}).values()
+            )
+            return self._answer(self.owner, request)
+        for write in writes_in(request.operation, request.params):
+            number = write.attributes["orderId"]["S"]
+            self.owner[number] += 1
+            self.applied[request.request_id][number] = self.owner[number]
+        self.scheduler.pause()
+        if self.chance.random() < 0.1:  # a slow forward, which outlasts a marker set before it
+            self.now += SECONDS
+        self.answered_at[request.request_id] = self.now
+        if self.chance.random() < 0.2:
+            raise client_error(request.operation, "InternalServerError", "No answer.", 504)
+        return Reply({}, "there")
+
+    def _ask_replica(self, request):
+        self.scheduler.pause()
+        return self._answer(self.replica, request)
+
+    def _answer(self, table, request):
+        params = request.params.get("RequestItems", {}).get(ORDERS, request.params)
+        keys = params.get("Keys") or [params["Key"]] if request.operation != "Query" else []
+        items = [_item(n, table[n]) for n in [key["orderId"]["S"] for key in keys] or NUMBERS]
+        self.scheduler.pause()
+        response = {
+            "GetItem": {"Item": items[0]},
+            "BatchGetItem": {"Responses": {ORDERS: items}},
+            "Query": {"Items": items},
+        }
+        return Reply(response[request.operation], "there" if table is self.owner else "here")
+
+    # The actors.
+
+    def _writer(self):
+        for _ in range(3):
+            self._idle(60)
+            puts = [{"TableName": ORDERS, "Item": order(number=n)} for n in NUMBERS]
+            batch = {ORDERS: [{"PutRequest": {"Item": put["Item"]}} for put in puts]}
+            operation, params = self.chance.choice(
+                [
+                    *(("PutItem", put) for put in puts),
+                    ("BatchWriteItem", {"RequestItems": batch}),
+                    ("TransactWriteItems", {"TransactItems": [{"Put": put} for put in puts]}),
+                ]
+            )
+            applied = self.applied[name := str(self.chance.random())] = {}
+            with suppress(ClientError):
+                self.pipeline.send(Request(operation, params, self.now + 25, request_id=name))
+            until = self.answered_at[name] + SECONDS
+            self.promises += [(number, v, until) for number, v in applied.items()]
+            self._check(*self.chance.choice(READS))
+
+    def _replication(self):
+        for _ in range(4):
+            self._idle(120)
+            number = self.chance.choice(NUMBERS)
+            old = self.replica[number]
+            new = self.replica[number] = self.chance.randint(old, self.owner[number])
+            self._idle(5)
+            change = Change(TABLE, order(number=number), _item(number, old), _item(number, new))
+            self.invalidator.handle([change])
+            self.handled[number] = new
+
+    def _reader(self):
+        for _ in range(14):
+            self._check(*self.chance.choice(READS))
+
+    def _idle(self, most):
+        for _ in range(self.chance.randrange(most)):
+            self.scheduler.pause()
+
+    def _check(self, operation, params, numbers):
+        promises, handled = list(self.promises), dict(self.handled)
+        use_cache, forward = (self.chance.random() < 0.85 for _ in range(2))
+        request = Request(operation, params, self.now + 25, use_cache, forward=forward)
+        reply = self.pipeline.send(request)
+        response = reply.response
+        items = response.get("Items") or response.get("Responses", {}).get(ORDERS)
+        given = {each["orderId"]["S"]: int(each["v"]["S"]) for each in items or [response["Item"]]}
+        self.counts["hits"] += reply.cache == "hit"
+        self.counts["flagged"] += reply.may_be_stale
+        for number in numbers:
+            owed = [v for n, v, until in promises if n == number and self.now < until]
+            floor = max(handled[number], *([] if reply.may_be_stale else owed), 0)
+            self.counts["saved"] += floor > self.replica[number]
+            if given[number] < floor:
+                raise Stale(f"{operation} gave write {given[number]} of {number}, and not {floor}")
+
+
+def _item(number, v):
+    return order(number=number, v=str(v))

@@ -1,0 +1,89 @@
+"""A region reads its own writes in every seeded interleaving, and only in the design's order."""
+
+import os
+import time
+from collections import Counter
+
+import pytest
+
+from sunward.stages.cache import CacheMarkers, invalidation, scripts
+from sunward.stages.routing import Forwarder, MarkedReadStage, marked, split
+from tests.layers.stages.routing.simulation import Simulation, Stale
+from tests.support.mutation import rewrite
+
+SEEDS = int(os.environ.get("CACHE_SEEDS", "50"))
+
+
+@pytest.fixture
+def play(monkeypatch):
+    """A split batch's parts go one after the other, as only actors may pause."""
+    monkeypatch.setattr(split, "concurrently", lambda send, parts: list(map(send, parts)))
+
+    def play(seeds):
+        counts = Counter()
+        for seed in range(seeds):
+            simulation = Simulation(seed)
+            monkeypatch.setattr(time, "time", simulation.time)
+            simulation.play()
+            counts.update(simulation.counts)
+        return counts
+
+    return play
+
+
+def test_no_read_lacks_a_forwarded_write_without_saying_so(play):
+    counts = play(SEEDS)
+    print(counts)
+    assert min(counts["hits"], counts["saved"]) > 3 * SEEDS
+    assert 0 < counts["flagged"] < counts["saved"]
+
+
+CHANGES = {
+    "tokens are deleted before the markers are set": (
+        invalidation.commands_for,
+        'commands.append(("DEL", key))',
+        'commands.insert(0, ("DEL", key))',
+    ),
+    "tokens are not deleted": (invalidation.commands_for, 'commands.append(("DEL", key))', "pass"),
+    "markers are set before the forward": (
+        Forwarder.send,
+        "    try:\n",
+        "    if request.operation in WRITES:\n"
+        "        self.markers.mark(request)\n"
+        "        return transport.send(request)\n"
+        "    try:\n",
+    ),
+    "only a forward that succeeds is marked": (
+        Forwarder.send,
+        "if self.markers and",
+        "if not __import__('sys').exception() and",
+    ),
+    "the partition is not marked": (
+        CacheMarkers.mark,
+        "tokens.append(self._keys.partition(",
+        "str(self._keys.partition(",
+    ),
+    "a read that bypasses the cache does not look": (
+        marked._may_be_marked,
+        ' or not read.get("ConsistentRead")',
+        "",
+    ),
+    "a read that cannot ask the owner does not say so": (
+        MarkedReadStage._possibly_stale,
+        "may_be_stale = True",
+        "may_be_stale = False",
+    ),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_read_goes_stale_if(play, monkeypatch, change):
+    rewrite(monkeypatch, *CHANGES[change])
+    with pytest.raises(Stale):
+        play(1000)
+
+
+def test_a_read_goes_stale_if_a_claim_does_not_look_for_the_marker(play, monkeypatch):
+    monkeypatch.setattr(scripts, "_CLAIM", scripts._CLAIM.replace("KEYS[4]", "KEYS[3]"))
+    with pytest.raises(Stale):
+        play(1000)
