@@ -43,3 +43,22 @@ class Scheduler:
         finally:
             del self._turns[threading.current_thread()]
             self._back.release()
+
+
+class InterleavedServers:
+    """A cache's servers, where anything may happen between any two commands."""
+
+    def __init__(self, valkey, scheduler):
+        self._valkey = valkey
+        self._scheduler = scheduler
+
+    def get(self, groups):
+        return [each for reply in self.run([("MGET", *keys) for keys in groups]) for each in reply]
+
+    def run(self, commands):
+        results = []
+        for command in commands:
+            self._scheduler.pause()
+            results.append(self._valkey.execute_command(*command))
+        self._scheduler.pause()
+        return results

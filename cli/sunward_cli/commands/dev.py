@@ -73,7 +73,7 @@ def _welcome(config: Config, urls: dict[str, str], lag: float, log_path: Path) -
             f"  {'API docs':<16}{first}/docs",
             f"  {'Function logs':<16}{log_path}",
             "",
-            _who_writes(config),
+            _who_writes(config, first.rpartition(":")[2]),
             "",
             "Write an item, then read it twice and watch X-Cache:",
             "",
@@ -85,7 +85,8 @@ def _welcome(config: Config, urls: dict[str, str], lag: float, log_path: Path) -
     )
 
 
-def _who_writes(config: Config) -> str:
+def _who_writes(config: Config, port: str) -> str:
+    local = "--local" if port == str(DEFAULT_PORT) else f"--local {port}"
     if not config.routing.write_mode.has_owners:
         return "Every region takes writes, and the last writer wins."
     if config.routing.write_mode.has_primary:
@@ -93,9 +94,10 @@ def _who_writes(config: Config) -> str:
     else:
         owners = ", ".join(f"{owner} owns {home}" for home, owner in config.first_owners.items())
     if config.fails_over:
-        return f"{owners}. After `sunward fault down REGION`, another takes over in about 30 s."
+        down = f"sunward fault down REGION {local}"
+        return f"{owners}. After `{down}`, another takes over in about 30 s."
     return (
-        f"{owners}. `sunward handover REGION --local` changes that."
+        f"{owners}. `sunward handover REGION {local}` changes that."
         if config.forwards
         else f"{owners}."
     )

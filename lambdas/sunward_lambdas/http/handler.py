@@ -144,7 +144,9 @@ def _serve(route: Route, view: ViewFunction, call: Call, parts: dict[str, str]) 
     if signed_in_session(call.event) and route.permission is not Permission.KEY:
         raise key_forbidden()
     if route.method != "GET":
-        refuse_headers(call.headers, "If-Unmodified-Since", "Content-Range")
+        refuse_headers(call.headers, "Content-Range")
+        if IF_MATCH not in call.headers:  # which takes its place
+            refuse_headers(call.headers, "If-Unmodified-Since")
         if route not in _CONDITIONAL_WRITES:
             refuse_headers(call.headers, IF_MATCH, IF_NONE_MATCH)
         return view(call, **parts)

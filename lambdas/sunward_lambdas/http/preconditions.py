@@ -62,7 +62,7 @@ def refuse_headers(headers: Headers, *names: str) -> None:
 
 def version_mismatch() -> Problem:
     detail = "If-Match does not match: the item has changed, or does not exist."
-    return Problem(Code.VERSION_MISMATCH, detail, "Read it again, and use its new ETag.")
+    return Problem(Code.VERSION_MISMATCH, detail, "Read it again, and use its ETag, with no W/.")
 
 
 def is_not_modified(headers: Headers, etag: str | None) -> bool:

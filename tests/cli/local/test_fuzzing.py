@@ -14,6 +14,7 @@ regions = ["us-east-1"]
 [tables.orders]
 partition_key = "customerId"
 sort_key = "placed:number"
+versioned = true
 indexes.by-digest = { partition_key = "digest:binary", sort_key = "status", shards = 2 }
 """
 CHECKS = (

@@ -50,7 +50,7 @@ def test_preconditions_of_a_write(world, region, method, has_version):
     for headers, expected in [
         ({"If-Match": "TAG"}, "applied"),
         ({"If-Match": f' {OTHER} , "a,b",, TAG'}, "applied"),
-        ({"If-Match": "*"}, "applied"),
+        ({"If-Match": "*", "If-Unmodified-Since": "Mon, 01 Jan 1990 00:00:00 GMT"}, "applied"),
         ({"If-Match": OTHER}, MISMATCH),
         ({"If-Match": '"unversioned.0"'}, MISMATCH),
         ({"If-Match": "W/TAG"}, MISMATCH),

@@ -18,16 +18,16 @@ from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import Views, find_target, newest_states
 
 _ANSWER_SECONDS = 10
-_AGO = re.compile(r"([0-9]{1,6}) *([SMH])")
-_UNIT_SECONDS = {"S": 1, "M": 60, "H": 3600}
+_AGO = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) *([SMHD])(?: +AGO)?")
+_UNIT_SECONDS = {"S": 1, "M": 60, "H": 3600, "D": 24 * 3600}
 
 
 @click.command(cls=LocalOptionCommand)
 @click.option(
     "--since",
     metavar="TIME",
-    help="Look at every handover from then on, such as 2026-01-31T09:30:00Z, or 90m or 6h ago. "
-    "A time with no zone is in UTC.",
+    help="Look at every handover from then on, as in 2026-01-31T09:30:00Z, or 90m for that long "
+    "ago. A time with no zone is in UTC.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and not text.")
 @config_option
@@ -54,7 +54,8 @@ def reconcile(since: str | None, as_json: bool, config_path: Path, local: int | 
             search.after(moves, events, newest_states(seen.values()))
         elif start is not None:
             search.by_versions_alone(start)
-    search.findings.unknown += (f"{each} Its latest handovers may be missing." for each in failures)
+    if not search.findings.unknown:  # or a region that is down would be named twice
+        search.findings.unknown += (f"{each} Its handovers may be missing." for each in failures)
     report = make_report(target.kind, moves, search.findings, target.settings().tables)
     if as_json:
         click.echo(orjson.dumps(report, option=orjson.OPT_INDENT_2))
@@ -63,8 +64,8 @@ def reconcile(since: str | None, as_json: bool, config_path: Path, local: int | 
     else:
         click.echo(f"{target.kind}: no forced handover or failover is on record. Nothing was read.")
     if earlier := _left_out(events, moves, now):
-        at = moment(earlier[0].at)
-        click.echo(f"This leaves out a failover at {at}. For that, give --since {at}.", err=True)
+        fix = f"--since {moment(earlier[0].at)} includes it and any after it"
+        click.echo(f"There was an earlier forced handover or failover: {fix}.", err=True)
     if report["conflicts"] or report["unknown"]:
         raise SystemExit(1)
 
@@ -72,7 +73,7 @@ def reconcile(since: str | None, as_json: bool, config_path: Path, local: int | 
 def _parse_time(typed: str, now: float) -> float:
     text, at = typed.strip().upper(), None
     if ago := _AGO.fullmatch(text):
-        return now - int(ago[1]) * _UNIT_SECONDS[ago[2]]
+        return now - float(ago[1]) * _UNIT_SECONDS[ago[2]]
     with suppress(ValueError, OverflowError):
         parsed = datetime.fromisoformat(text)
         at = parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()

@@ -19,7 +19,7 @@ _SCHEMA = """
         images BLOB, UNIQUE (key, region, position)
     );
     CREATE INDEX by_result ON changes (key, region, new, position);
-    CREATE TABLE in_question (key BLOB PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE in_question (key BLOB PRIMARY KEY, attributes BLOB) WITHOUT ROWID;
 """
 _SELECT = "SELECT position, at, old, new, writer FROM changes WHERE key = ? AND region = ?"
 
@@ -53,8 +53,9 @@ class Journal:
             for position, at, key_item, old, new in records:
                 key = identity(self.table.key, key_item)
                 if at >= self._start:
-                    self._db.execute("INSERT OR IGNORE INTO in_question VALUES (?)", (key,))
-                images = wire.dumps([old, new]) if self.is_in_question(key) else None
+                    row = key, wire.dumps(key_item)
+                    self._db.execute("INSERT OR IGNORE INTO in_question VALUES (?, ?)", row)
+                images = wire.dumps([old, new]) if self.in_question(key) else None
                 change = position, at, _fingerprint(old), _fingerprint(new), _writer(old, new)
                 self._db.execute(
                     "INSERT OR IGNORE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -64,8 +65,10 @@ class Journal:
     def keys(self) -> Iterator[bytes]:
         return (key for (key,) in self._db.execute("SELECT DISTINCT key FROM changes"))
 
-    def is_in_question(self, key: bytes) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM in_question WHERE key = ?", (key,)).fetchone())
+    def in_question(self, key: bytes) -> Item | None:
+        """The key's attributes, if it is."""
+        query = "SELECT attributes FROM in_question WHERE key = ?"
+        return next((wire.loads(each) for (each,) in self._db.execute(query, (key,))), None)
 
     def history(self, key: bytes, region: str) -> "History":
         return History(self._db, key, region)
@@ -116,8 +119,14 @@ class History:
         clauses = "AND new = ? AND position >= ? ORDER BY position LIMIT 2"
         return list(self._select(clauses, image, start.position if start else ""))
 
-    def had(self, image: bytes) -> bool:
-        return bool((self.first and self.first.old == image) or self.giving(image))
+    def latest_giving(self, image: bytes, until: float) -> Change | None:
+        clauses = "AND new = ? AND at <= ? ORDER BY position DESC LIMIT 1"
+        return next(self._select(clauses, image, until), None)
+
+    def had(self, image: bytes, start: Change | None = None) -> bool:
+        """Whether the item was ever so, from just before `start` on."""
+        start = start or self.first
+        return bool(start and (start.old == image or self.giving(image, start)))
 
     def images(self, change: Change) -> tuple[Item | None, Item | None]:
         """The old and the new, which are both None if they were not kept."""

@@ -19,7 +19,7 @@ def make_report(
     kind: str, moves: Sequence[Event], findings: Findings, tables: Mapping[str, Table]
 ) -> Report:
     listed = [
-        _conflict(name, tables[name], each) for (name, *_), each in findings.conflicts.items()
+        _conflict(name, tables[name], *each) for (name, *_), each in findings.conflicts.items()
     ]
     return {
         "target": kind,
@@ -31,17 +31,28 @@ def make_report(
     }
 
 
-def _conflict(name: str, table: Table, conflict: Conflict) -> Report:
-    item = conflict.lost.item or conflict.kept.item or conflict.base or {}
+def _conflict(name: str, table: Table, key: Item, conflict: Conflict) -> Report:
+    lost, kept = _write(table, conflict.lost), _write(table, conflict.kept)
     return {
         "table": name,
-        "key": plain_item({attribute: item[attribute] for attribute, _ in table.key}),
-        "path": "/".join([f"/tables/{name}/items", *_segments(table, item)]),
+        "key": plain_item(key),
+        "path": "/".join([f"/tables/{name}/items", *_segments(table, key)]),
         "certain": conflict.is_certain,
         "settled": conflict.is_settled,
-        "lost": _write(table, conflict.lost),
-        "kept": _write(table, conflict.kept),
+        "lost": lost,
+        "kept": kept,
         "base": _shown(table, conflict.base),
+        "restore": _restoring(lost, kept),
+    }
+
+
+def _restoring(lost: Report, kept: Report) -> Report:
+    """The REST request. Its body is text, as jq and JavaScript would round a long number."""
+    unchanged = kept["etag"] and f"If-Match: {kept['etag']}"
+    return {
+        "method": "PUT" if lost["item"] else "DELETE",
+        "header": "If-None-Match: *" if lost["item"] and not kept["item"] else unchanged,
+        "body": _image(lost["item"], ""),
     }
 
 
@@ -70,30 +81,38 @@ def lines_of(report: Report) -> Iterator[str]:
     for each in report["handovers"]:
         what = f"{KINDS[each['kind']]} of {each['scope']}"
         yield f"{report['target']}: {what} from {each['from']} to {each['to']}, at {each['at']}."
+    if not report["handovers"]:
+        yield f"{report['target']}: no handover to go by, so only versions can be compared."
     for conflict in report["conflicts"]:
         yield ""
         yield from _conflict_lines(conflict)
     yield ""
+    if count := report["items_without_versions"]:
+        yield f"{counted(count)} had a change with no version, and could not be judged exactly."
     yield from (f"Cannot tell: {reason}" for reason in report["unknown"])
     yield _summary(report)
-    if count := report["items_without_versions"]:
-        yield (
-            f"{counted(count)} had a deletion or another change with no version. There, two "
-            "writes with the same result can look like one."
-        )
 
 
 def _conflict_lines(conflict: Report) -> Iterator[str]:
-    yield f"{'Lost' if conflict['certain'] else 'Suspect'}: {conflict['path']}"
-    labels = ("lost", "kept") if conflict["settled"] else ("earlier", "later")
+    lost, kept = conflict["lost"], conflict["kept"]
+    is_same = _image(lost["item"], "") == _image(kept["item"], "")
+    labels = ("lost", "kept") if conflict["certain"] else ("lost?", "kept?")
+    heading, remark = "Lost" if conflict["certain"] else "Suspect", ""
+    if not conflict["settled"]:
+        labels, heading = ("earlier", "later"), "Conflict" if conflict["certain"] else heading
+        remark = "Replication has yet to choose between them. The later one should survive."
+    elif is_same and conflict["certain"]:
+        remark = "Two writes had the same result, which matters only if they were increments."
+    elif is_same:
+        labels = "after", "after"
+        remark = "Either one write was replicated, or there were two, and a counter lacks one."
+    yield f"{heading}: {conflict['path']}"
     yield f"  {'before':<8}{_image(conflict['base'], 'no item')}"
-    for label, write in zip(labels, (conflict["lost"], conflict["kept"]), strict=True):
+    for label, write in zip(labels, (lost, kept), strict=True):
         when = write["at"] or "over a day ago"
         yield f"  {label:<8}{_image(write['item'], 'deleted')}  ({write['region']}, {when})"
-    if orjson.dumps(conflict["lost"]["item"]) == orjson.dumps(conflict["kept"]["item"]):
-        yield "  The same in both: one write that arrived late, or two, such as two increments."
-    elif not conflict["settled"]:
-        yield "  Replication has yet to choose between them. The later one should survive."
+    if remark:
+        yield f"  {remark}"
 
 
 def _image(item: Report | None, otherwise: str) -> str:

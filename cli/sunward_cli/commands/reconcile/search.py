@@ -14,12 +14,13 @@ from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 from rich.progress import Progress
 
-from sunward.core import Table, fingerprint, identity
+from sunward.core import Item, fingerprint
 from sunward.ownership import DRAIN_SECONDS, Scopes, ScopeState, forced_at
 from sunward.ownership.handover import Event
-from sunward_cli.commands.reconcile.conflicts import Conflict, Judge
+from sunward_cli.commands.reconcile.conflicts import Conflict
 from sunward_cli.commands.reconcile.handovers import Overlap, overlaps
 from sunward_cli.commands.reconcile.journal import Journal
+from sunward_cli.commands.reconcile.judge import Judge
 from sunward_cli.commands.reconcile.streams import RETENTION_SECONDS, Record, Stream, Unreadable
 from sunward_cli.targets import Target
 
@@ -32,20 +33,18 @@ _SETTLING_SECONDS = 1.5
 
 @dataclass
 class Findings:
-    conflicts: dict[tuple[str, bytes, bytes], Conflict] = field(default_factory=dict)
-    """By the table's name in the config, the item's key and the lost image."""
+    conflicts: dict[tuple[str, bytes, bytes], tuple[Item, Conflict]] = field(default_factory=dict)
+    """Each with its key. One for each table (by its name in the config), key and lost image."""
     unknown: list[str] = field(default_factory=list)
     """Each reason why a lost write may be missing from `conflicts`, and what to do."""
     records: int = 0
     without_versions: int = 0
     """How many items were judged in part without versions."""
 
-    def add(self, name: str, table: Table, conflict: Conflict) -> None:
-        item = conflict.lost.item or conflict.kept.item or conflict.base
-        if item:  # or it was absent before, and both regions deleted it
-            same = name, identity(table.key, item), fingerprint(conflict.lost.item or {})
-            if conflict.is_certain or same not in self.conflicts:
-                self.conflicts[same] = conflict
+    def add(self, name: str, key: Item, conflict: Conflict) -> None:
+        same = name, fingerprint(key), fingerprint(conflict.lost.item or {})
+        if conflict.is_certain or same not in self.conflicts:
+            self.conflicts[same] = key, conflict
 
 
 class Search:
@@ -126,6 +125,8 @@ class Search:
     def _compare(self, name: str, journal: Journal, overlap: Overlap, until: int) -> None:
         table, findings = journal.table, self.findings
         regions = overlap.new_owner, overlap.old_owner
+        if self._unreachable.intersection(regions):
+            return
         if not all(self._add_stream(journal, region, overlap, until) for region in regions):
             return
         behind, task = 0, self._progress.add_task(f"Comparing {name}", total=None, records=0)
@@ -133,10 +134,10 @@ class Search:
             histories = (journal.history(key, region) for region in reversed(regions))
             judge = Judge(table, overlap, *histories)
             behind += judge.is_behind(until)
-            if journal.is_in_question(key):
+            if attributes := journal.in_question(key):
                 findings.without_versions += judge.has_recent_unversioned_change
                 for conflict in judge.conflicts():
-                    findings.add(name, table, conflict)
+                    findings.add(name, attributes, conflict)
         self._progress.remove_task(task)
         if behind:
             findings.unknown.append(
@@ -199,7 +200,7 @@ class Search:
         cause = str(error).rstrip(".")
         if isinstance(error, BotoCoreError):
             self._unreachable.add(region)
-            message = f"{region} cannot be read: {cause}. Run this again when it is back."
+            message = f"{region} cannot be read ({cause}). Run this again once it can."
         else:
             message = f"{table_name} in {region} cannot be read: {cause}."
         self.findings.unknown.append(message)

@@ -1,5 +1,6 @@
 """Read your writes: a read of what this region has just forwarded a write of goes to the owner."""
 
+import logging
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,8 +16,11 @@ from sunward.core.operations import reads_in, tables_in
 from sunward.core.pipeline import Markers, Meter, Params, Reply, Request, Stage
 from sunward.core.sockets import until
 from sunward.ownership import Ownership, Scope, Scopes
+from sunward.protocol import COMPARISON_ID
 from sunward.stages.routing.forwarder import Forwarder
 from sunward.stages.routing.split import send_split_batch
+
+logger = logging.getLogger("sunward")
 
 OWNER_SECONDS = 2.0
 """The longest that an eventual read waits for the owner. It allows for a cold start there."""
@@ -29,11 +33,15 @@ def is_covered(request: Request) -> bool:
 
 
 class OwnerReads:
-    """Strong reads in place of eventual ones. An owner that was slow is left alone for a while."""
+    """Strong reads in place of eventual ones.
+
+    An owner that is slow twice running is left alone for a while. Once may be a cold start.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._skipped_until: dict[Hashable, float] = {}
+        """Has each scope whose latest read was slow."""
 
     def attempt(
         self, send: Callable[[Request], Reply | None], request: Request, scope: Hashable = None
@@ -48,8 +56,11 @@ class OwnerReads:
             reply = send(strong)
         except (ClientError, BotoCoreError):
             if (now := self._clock.monotonic()) - began >= OWNER_SECONDS / 2:
-                self._skipped_until[scope] = now + OPEN_SECONDS
+                logger.warning("The owner was too slow, so a read may lack a recent write.")
+                was_slow = scope in self._skipped_until
+                self._skipped_until[scope] = now + OPEN_SECONDS if was_slow else 0
             return None
+        self._skipped_until.pop(scope, None)
         # The caller sends these again, and must not find that they have become strong reads.
         unprocessed = reply.response.get("UnprocessedKeys", {}) if reply else {}
         for name, left in unprocessed.items():
@@ -134,7 +145,7 @@ class MarkedReadStage:
     def _possibly_stale(self, request: Request) -> Reply:
         reply = self.following.send(request)
         reply.may_be_stale = True
-        for name in tables_in(request.params):
+        for name in tables_in(request.params) if request.request_id != COMPARISON_ID else ():
             self.meter("PossiblyStaleReads", 1, {"table": name})
         return reply
 

@@ -141,8 +141,8 @@ class History:
         return [w for w in self.writes[key] if id(w) not in kept and w.kind != "stamp"]
 
     def last_lost(self, key):
-        parents = {id(write.parent) for write in self.lost(key)}
-        return [write for write in self.lost(key) if id(write) not in parents]
+        ancestors = {id(each) for write in self.lost(key) for each in write.parent.lineage()}
+        return [write for write in self.lost(key) if id(write) not in ancestors]
 
     def was_written_alike(self, key):
         """Whether the other region's writes had the very same result, with no increment lost."""

@@ -91,7 +91,7 @@ def test_it_shows_its_writes_refuses_a_stale_edit_and_learns_what_it_lost(run):
         ("/tables/stock/items/_w%3D%3D", False),
     ]
     assert http("GET", run.urls[EU] + report["conflicts"][2]["path"]).json["left"] == 4
-    shown = command(run, "reconcile", "--since", " 1 H ")
+    shown = command(run, "reconcile", "--since", " 1.5 H ago ")
     assert "Found 2 lost writes and 1 suspect" in shown.stdout
     assert f"shop-orders in {US}" in shown.stderr
 
@@ -100,6 +100,8 @@ def test_it_shows_its_writes_refuses_a_stale_edit_and_learns_what_it_lost(run):
         "paid",
         "gift",
     )
-    unchanged = {"If-Match": conflict["kept"]["etag"]}
-    restored = http("PUT", run.urls[EU] + conflict["path"], conflict["lost"]["item"], **unchanged)
-    assert restored.json == conflict["lost"]["item"]
+    restore = conflict["restore"]
+    call = ["call", restore["method"], conflict["path"], "--data", restore["body"]]
+    restored, again = (command(run, *call, "--header", restore["header"]) for _ in range(2))
+    assert json.loads(restored.stdout) == conflict["lost"]["item"]
+    assert json.loads(again.stdout)["code"] == "version_mismatch"

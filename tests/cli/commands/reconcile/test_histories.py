@@ -3,11 +3,14 @@
 import os
 from collections import Counter, defaultdict
 
+import orjson
 import pytest
 
 from sunward.core import VERSION
+from sunward.protocol import plain_item
 from sunward_cli.commands.reconcile import streams
-from sunward_cli.commands.reconcile.conflicts import Judge
+from sunward_cli.commands.reconcile.judge import Judge
+from sunward_cli.commands.reconcile.suspects import Suspicion
 from tests.cli.commands.reconcile.histories import KEYS, WORKLOADS, History
 from tests.support.mutation import rewrite
 
@@ -37,6 +40,10 @@ def play(seed, counts):
         counts["items"] += 1
         counts["listed"] += bool(listed)
         counts["false alarms"] += bool(listed and not lost)
+        if lost and listed:
+            shown = [orjson.dumps(each["lost"]["item"]) for each in listed]
+            counts["caught"] += 1
+            counts["shown as lost"] += any(plain(w.item) in shown for w in history.last_lost(key))
         for each in listed:
             if each["certain"]:
                 assert each["lost"]["etag"] in map(etag_of, lost), (seed, key)
@@ -45,6 +52,11 @@ def play(seed, counts):
             if {each["lost"]["etag"] for each in listed if each["certain"]} != last:
                 raise Missed(f"seed {seed}, key {key}: not exactly {last}")
     assert report["unknown"] == [], seed
+
+
+def plain(item):
+    shown = item and {name: item[name] for name in sorted(item) if not name.startswith("_")}
+    return orjson.dumps(shown and plain_item(shown))
 
 
 def etag_of(write):
@@ -65,17 +77,18 @@ def test_no_lost_write_is_missed():
         print(f"{workload}: {dict(found)}")
         assert found["listed"] > SEEDS / 10
         assert found["listed"] < found["items"] * 2 / 3, "listing everything would miss nothing too"
+        assert found["shown as lost"] > 0.85 * found["caught"]
     assert counts[EXACT]["false alarms"] == counts[EXACT]["written alike in both regions"] == 0
 
 
 @pytest.mark.parametrize(
     ("method", "old", "new"),
     [
-        (Judge._suspected, " or is_repeated", ""),
-        (Judge._suspected, "image != first.old or ", ""),
-        (Judge._may_be_old_owners, "not follows or ", ""),
-        (Judge._may_be_old_owners, " or self._may_add(*self.old.images(change))", ""),
-        (Judge._may_be_old_owners, "self.overlap.stopped_by", "self.overlap.at + 8"),
+        (Suspicion.added_to, " and not is_repeated", ""),
+        (Suspicion.added_to, "image == first.old and ", ""),
+        (Suspicion._may_be_old_owners, "not follows or ", ""),
+        (Suspicion._may_be_old_owners, " or self._may_add(*self.old.images(change))", ""),
+        (Suspicion._may_be_old_owners, "self.overlap.stopped_by", "self.overlap.at + 8"),
         (Judge.conflicts, ", *self._replaced(self.new, self.old)", ""),
     ],
 )

@@ -73,6 +73,26 @@ def test_a_lost_write_has_both_images_and_what_they_began_from(target):
     assert "\x1b" not in text(report)
 
 
+@pytest.mark.parametrize(
+    ("lost", "kept", "method", "header"),
+    [
+        (item(OLD, 10**30), item(NEW, 3), "PUT", f'If-Match: "{NEW}.{3:020x}"'),
+        (item(OLD, 10**30), None, "PUT", "If-None-Match: *"),
+        (None, item(NEW, 3), "DELETE", f'If-Match: "{NEW}.{3:020x}"'),
+        ({**key(), "n": {"N": str(10**30)}}, key(), "PUT", None),
+    ],
+)
+def test_the_request_that_restores_a_write_is_exact_and_conditional(
+    target, lost, kept, method, header
+):
+    target.streams[OLD].append(START - 5, key(), item(OLD, 1), lost)
+    target.streams[NEW].append(START + 20, key(), item(OLD, 1), kept)
+    target.streams[OLD].append(START + 100, key(), lost, kept)
+    (conflict,) = target.reconcile(NOW, [FAILOVER])["conflicts"]
+    body = f'{{"id":"a","n":{10**30}}}' if lost else ""
+    assert conflict["restore"] == {"method": method, "header": header, "body": body}
+
+
 def test_a_conflict_that_replication_has_not_settled_is_listed_as_such(target):
     lose_a_write(target, arrives=False)
     report = target.reconcile(NOW, [FAILOVER])
@@ -160,7 +180,7 @@ def hidden_past_empty_pages(target):
 
 
 BLIND_SPOTS = {
-    "cannot be read: Could not connect": lambda target: setattr(
+    "cannot be read (Could not connect": lambda target: setattr(
         target.streams[OLD], "before_call", raising(EndpointConnectionError(endpoint_url="url"))
     ),
     "AccessDeniedException": lambda target: setattr(

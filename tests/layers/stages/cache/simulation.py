@@ -12,7 +12,7 @@ from sunward.core.options import CacheOptions
 from sunward.core.pipeline import unmetered
 from sunward.core.schema import FixedCatalog
 from sunward.stages.cache import CacheStage, Change, Connection, Invalidator, Keys, Store
-from tests.support.scheduler import Scheduler
+from tests.support.scheduler import InterleavedServers, Scheduler
 from tests.support.tables import ORDERS, by_status, order, query
 
 INDEX_LAG = 0.5
@@ -48,7 +48,8 @@ class Simulation:
         self.handled = []
         self.records = []
         self.hits = 0
-        store = Store(Connection(self, unmetered, 0.5, SYSTEM_CLOCK), Keys(""), SYSTEM_CLOCK)
+        servers = InterleavedServers(self.valkey, self.scheduler)
+        store = Store(Connection(servers, unmetered, 0.5, SYSTEM_CLOCK), Keys(""), SYSTEM_CLOCK)
         catalog, options = FixedCatalog([TABLE]), CacheOptions(settle=settle)
         self.stage = CacheStage(self, store, catalog, options, "here", unmetered, SYSTEM_CLOCK)
         self.invalidator = Invalidator(store)
@@ -62,21 +63,6 @@ class Simulation:
         self.now += 0.004
         if self.chance.random() < 0.01 and (keys := sorted(self.valkey.keys())):
             self.valkey.delete(self.chance.choice(keys))
-
-    # The cache's servers: anything may happen between any two commands.
-
-    def get(self, groups):
-        return [
-            value for reply in self.run([("MGET", *keys) for keys in groups]) for value in reply
-        ]
-
-    def run(self, commands):
-        results = []
-        for command in commands:
-            self.scheduler.pause()
-            results.append(self.valkey.execute_command(*command))
-        self.scheduler.pause()
-        return results
 
     # DynamoDB.
 

@@ -26,7 +26,7 @@ from sunward.stages.cache import (
     Store,
 )
 from sunward.stages.routing import Forwarder, HeldRequests, MarkedReadStage, RoutingStage
-from tests.support.scheduler import Scheduler
+from tests.support.scheduler import InterleavedServers, Scheduler
 from tests.support.tables import ORDERS, order, query
 
 SECONDS = 2
@@ -62,7 +62,8 @@ class Simulation:
         self.applied, self.answered_at = {}, {}
         self.handled = dict.fromkeys(NUMBERS, 0)
         self.counts = dict.fromkeys(("hits", "saved", "flagged"), 0)
-        store = Store(Connection(self, unmetered, 0.5, self), Keys(""), self)
+        servers = InterleavedServers(self.valkey, self.scheduler)
+        store = Store(Connection(servers, unmetered, 0.5, self), Keys(""), self)
         self.invalidator = Invalidator(store)
         self.pipeline = self._pipeline(store)
 
@@ -104,19 +105,6 @@ class Simulation:
         if self.chance.random() < 0.02:
             keys = sorted(key for key in self.valkey.scan_iter() if not key.endswith(b":forwarded"))
             self.valkey.delete(*self.chance.sample(keys, 1) if keys else ["nothing"])
-
-    # The cache's servers: anything may happen between any two commands.
-
-    def get(self, groups):
-        return [each for reply in self.run([("MGET", *keys) for keys in groups]) for each in reply]
-
-    def run(self, commands):
-        results = []
-        for command in commands:
-            self.scheduler.pause()
-            results.append(self.valkey.execute_command(*command))
-        self.scheduler.pause()
-        return results
 
     # The two tables.
 

@@ -203,11 +203,11 @@ def test_a_region_that_has_forced_a_handover_may_lack_what_it_forwarded(world):
     assert cannot_ask(world) == STALE
 
 
-def test_an_owner_that_is_throttled_is_left_alone_for_a_while(world):
+def test_an_owner_that_is_slow_twice_is_left_alone_for_a_while(world):
     world.eu.put(ADA)
     world.us.wire.intercept = lambda operation, _: operation == "GetItem" and throttling()
-    assert cannot_ask(world) == STALE
-    assert len(forwards(world)) == 2
+    assert cannot_ask(world) == cannot_ask(world) == STALE
+    assert len(forwards(world)) == 1 + 2
     world.us.wire.intercept = None
     world.clock.sleep(15)
     world.eu.put(ADA)
@@ -228,11 +228,14 @@ def test_without_its_cache_a_region_says_that_it_cannot_know(aws):
         assert cannot_ask(world) == STALE
 
 
-def test_a_handover_compares_the_successors_own_copy(world):
+def test_a_handover_compares_the_successors_own_copy(world, capsys):
     world.eu.put("/tables/users/items/ada")
     world.us.deliver()
     answer = world.us.request("POST", "/compare", {"scopes": ["primary"], "to": EU})
     assert answer.json["tables"]["users"] == "different"
+    assert "PossiblyStaleReads" not in capsys.readouterr().out
+    world.eu.get("/tables/users/items/ada", **{"Sunward-Forward": "never"})
+    assert '"PossiblyStaleReads":1' in capsys.readouterr().out
 
 
 def test_zero_turns_it_off_for_every_client(aws, cache_url, connect):
