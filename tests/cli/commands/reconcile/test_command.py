@@ -1,6 +1,7 @@
 """An order service in a local run's passive region, under 3 s of lag, and a forced handover."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -49,6 +50,22 @@ def test_a_transaction_is_repeated_on_a_versioned_table(run):
     for url in run.urls.values():
         assert http("POST", f"{url}/dynamodb/TransactWriteItems", transaction).status == 200
     assert http("GET", f"{run.urls[EU]}/tables/orders/items/eve/1").json["n"] == 1
+
+
+def test_editors_in_both_regions_lose_no_edit(run):
+    path = "/tables/orders/items/shared/1"
+    http("PUT", run.urls[EU] + path, {"edits": 0})
+
+    def edit(url):
+        seen = http("GET", url + path)
+        if seen.status != 200:  # a cold start in the owner can outlast a marked read
+            return False
+        edited = {"edits": seen.json["edits"] + 1}
+        return http("PUT", url + path, edited, **{"If-Match": seen.headers["ETag"]}).status == 200
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda url: eventually(lambda: edit(url), 60), [*run.urls.values()] * 9))
+    assert http("GET", f"{run.urls[US]}{path}?consistent=true").json["edits"] == 18
 
 
 def test_it_shows_its_writes_refuses_a_stale_edit_and_learns_what_it_lost(run):
