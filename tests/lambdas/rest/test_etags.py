@@ -118,6 +118,13 @@ def test_the_second_of_two_edits_is_refused_and_can_be_redone(region):
     }
 
 
+def test_a_forwarded_put_names_the_owner_unless_it_is_refused(world):
+    tag = world.eu.put(ADA).headers["ETag"]
+    answers = [write(world.eu, "PUT", **{"If-Match": tag}) for _ in range(2)]
+    named = [(each.status, each.headers["Sunward-Region"]) for each in answers]
+    assert named == [(200, "us-east-1"), (412, "eu-west-1")]
+
+
 def test_an_item_that_is_made_again_has_another_tag(world):
     first = world.us.put(ADA).headers["ETag"]
     world.us.request("DELETE", ADA)
