@@ -15,6 +15,7 @@ from sunward_cli.local.dynamodb.capacity.buckets import Access, Buckets, Resourc
 from sunward_cli.local.dynamodb.replication import Hold, Replication
 from sunward_cli.local.region import LocalRegion
 from sunward_cli.options import MAX_LAG
+from sunward_cli.wording import counted
 
 
 class Parts(NamedTuple):
@@ -69,7 +70,7 @@ class LoweredLimit(Fault):
     @property
     def description(self) -> str:
         where = f"index {self.index} of {self.table}" if self.index else f"table {self.table}"
-        units = f"{self.units:,} {self.access} unit{'' if self.units == 1 else 's'}"
+        units = counted(self.units, f"{self.access} unit")
         return f"{self.kind} limit of {units} a second on {where}"
 
     def resolve(self, run: Parts) -> None:

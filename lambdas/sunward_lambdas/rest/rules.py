@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sunward.core import (
+    MAX_PARTITION_KEY_BYTES,
     Item,
     KeyAttribute,
     Keyed,
@@ -21,7 +22,6 @@ from sunward_lambdas.http import Problem, quoted, shortened
 
 MAX_ITEM_BYTES = 400 * 1024
 MAX_DEPTH = 32
-MAX_PARTITION_KEY_BYTES = 2048
 MAX_SORT_KEY_BYTES = 1024
 
 _TYPE_WORDS = {"S": "a string", "N": "a number", "B": "binary"}

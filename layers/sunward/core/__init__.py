@@ -42,7 +42,15 @@ from sunward.core.operations import (
 )
 from sunward.core.options import MAX_REPLICATION_WAIT, Cache, TableCache
 from sunward.core.pipeline import KEEP_STAMP, Meter, Params, Reply, Request, Stage
-from sunward.core.schema import Index, KeyAttribute, Keyed, Table, aliases_of, shard_attribute
+from sunward.core.schema import (
+    MAX_PARTITION_KEY_BYTES,
+    Index,
+    KeyAttribute,
+    Keyed,
+    Table,
+    aliases_of,
+    shard_attribute,
+)
 from sunward.core.values import (
     Item,
     Value,

@@ -1,12 +1,14 @@
 """Splitting batches, merging their responses, and adding up `ConsumedCapacity`."""
 
-from collections.abc import Container, Iterator
-from typing import Any
+from collections.abc import Container, Iterable, Iterator
+from typing import Any, TypeVar
 
 from sunward.core.operations import bare_name
 from sunward.core.pipeline import Params
 
 UNPROCESSED = {"BatchGetItem": "UnprocessedKeys", "BatchWriteItem": "UnprocessedItems"}
+
+Group = TypeVar("Group")
 
 
 def add_requests(requests: Params, more: Params) -> None:
@@ -25,6 +27,14 @@ def one_by_one(requests: Params) -> Iterator[Params]:
             yield from ({table: {**part, "Keys": [key]}} for key in part["Keys"])
         else:
             yield from ({table: [write]} for write in part)
+
+
+def regrouped(batch: Params, requests: Iterable[tuple[Group, Params]]) -> dict[Group, Params]:
+    """A batch for each group. Each of `requests` is a group, with a `RequestItems` to put in it."""
+    parts: dict[Group, Params] = {}
+    for group, one in requests:
+        add_requests(parts.setdefault(group, {**batch, "RequestItems": {}})["RequestItems"], one)
+    return parts
 
 
 def halves(requests: Params) -> tuple[Params, Params]:

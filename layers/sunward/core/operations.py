@@ -1,5 +1,6 @@
 """DynamoDB's item operations, and where each keeps its tables and keys."""
 
+import uuid
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -40,6 +41,16 @@ def writes_in(operation: str, params: Params) -> Iterator[Write]:
                 yield Write(action, body["TableName"], body)
     elif operation in WRITES:
         yield Write(operation.removesuffix("Item"), params["TableName"], params)
+
+
+def changes_in(operation: str, params: Params) -> Iterator[Write]:
+    """The writes that can change their items, which a condition check cannot."""
+    return (each for each in writes_in(operation, params) if each.action != "ConditionCheck")
+
+
+def with_token(transaction: Params) -> Params:
+    """With a `ClientRequestToken`, if it had none, so that a repeat is applied once."""
+    return {"ClientRequestToken": str(uuid.uuid4()), **transaction}
 
 
 def rewrite_writes(

@@ -14,6 +14,8 @@ from sunward.core.versions import VERSION
 
 KeyType = Literal["S", "N", "B"]
 
+MAX_PARTITION_KEY_BYTES = 2048
+
 _DEFAULT_CACHING = caching_of(CacheOptions(), TableCache())
 _PROBE_VALUES = {"S": "sunward-health", "N": "0", "B": b"sunward-health"}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, Self
 
-from sunward.core.batches import add_requests, one_by_one
+from sunward.core.batches import one_by_one, regrouped
 from sunward.core.errors import InvalidRequest
 from sunward.core.expressions import queried_partition
 from sunward.core.operations import WRITES, keys_in, reads_in, writes_in
@@ -80,9 +80,8 @@ class Scopes(NamedTuple):
                 yield from (of(table, key.get(names.get(table, ""))) for key in keys_in(read))
 
     def _split_batch(self, operation: str, params: Params) -> dict[Scope, Params]:
-        parts: dict[Scope, Params] = {}
-        for one in one_by_one(params["RequestItems"]):
-            scope = next(self._scopes_in(operation, {"RequestItems": one}), None)
-            part = parts.setdefault(scope, {**params, "RequestItems": {}})
-            add_requests(part["RequestItems"], one)
-        return parts
+        def scope_of(one: Params) -> Scope:
+            return next(self._scopes_in(operation, {"RequestItems": one}), None)
+
+        requests = one_by_one(params["RequestItems"])
+        return regrouped(params, ((scope_of(one), one) for one in requests))

@@ -13,6 +13,7 @@ from sunward_cli.commands.check.layout import layout_conflicts
 from sunward_cli.commands.check.tables import Account, table_conflicts
 from sunward_cli.options import config_option, read_config
 from sunward_cli.targets import Deployed
+from sunward_cli.wording import counted
 
 _STYLES = {"ok": "bold green", "warning": "bold yellow", "error": "bold red"}
 
@@ -37,7 +38,7 @@ def check(live: bool, config_path: Path) -> None:
         console.print(_entry(each, "error"), "")
     console.print(_summary(found))
     if conflicts:
-        console.print(f"{_counted(len(conflicts), 'conflict', 'conflicts')} with what is deployed.")
+        console.print(f"{counted(len(conflicts), 'conflict')} with what is deployed.")
         raise SystemExit(1)
     if live:
         console.print("Nothing conflicts with what is deployed.")
@@ -65,8 +66,8 @@ def _heading(path: Path, config: Config) -> Text:
     indexes = sum(len(table.indexes) for table in config.tables.values())
     return Text.assemble(
         (click.format_filename(path), "bold"),
-        f" is valid: {_counted(len(config.tables), 'table', 'tables')} and "
-        f"{_counted(indexes, 'index', 'indexes')} in {', '.join(config.regions)}.",
+        f" is valid: {counted(len(config.tables), 'table')} and "
+        f"{counted(indexes, 'index', 'indexes')} in {', '.join(config.regions)}.",
     )
 
 
@@ -84,9 +85,5 @@ def _entry(advice: Advice, grade: str) -> RenderableType:
 
 def _summary(found: Sequence[Advice]) -> Text:
     if warnings := sum(bool(each.fix) for each in found):
-        return Text(f"{_counted(warnings, 'warning', 'warnings')}.", "bold yellow")
+        return Text(f"{counted(warnings, 'warning')}.", "bold yellow")
     return Text("No warnings.", "bold green")
-
-
-def _counted(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"

@@ -10,9 +10,10 @@ from sunward.core import VERSION, Item, Table, key_bytes, version_of
 from sunward.ownership.handover import Event
 from sunward.protocol import plain_item
 from sunward_cli.commands.reconcile.conflicts import Conflict, Write
-from sunward_cli.commands.reconcile.search import Findings, counted
+from sunward_cli.commands.reconcile.search import Findings
 from sunward_cli.commands.status.history import KINDS, event_report
 from sunward_cli.commands.status.report import Report, moment
+from sunward_cli.wording import counted
 
 
 def make_report(
@@ -88,7 +89,8 @@ def lines_of(report: Report) -> Iterator[str]:
         yield from _conflict_lines(conflict)
     yield ""
     if count := report["items_without_versions"]:
-        yield f"{counted(count)} had a change with no version, and could not be judged exactly."
+        items = counted(count, "item")
+        yield f"{items} had a change with no version, and could not be judged exactly."
     yield from (f"Cannot tell: {reason}" for reason in report["unknown"])
     yield _summary(report)
 

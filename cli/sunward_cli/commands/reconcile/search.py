@@ -23,6 +23,7 @@ from sunward_cli.commands.reconcile.journal import Journal
 from sunward_cli.commands.reconcile.judge import Judge
 from sunward_cli.commands.reconcile.streams import RETENTION_SECONDS, Record, Stream, Unreadable
 from sunward_cli.targets import Target
+from sunward_cli.wording import counted
 
 _DESCRIBING = ClientConfig(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 2})
 _READING = ClientConfig(connect_timeout=3, retries={"mode": "standard", "total_max_attempts": 8})
@@ -71,8 +72,8 @@ class Search:
         self._compare_all([Overlap.by_versions_alone(*pair, since) for pair in pairs])
         if count := self.findings.without_versions:
             self.findings.unknown.append(
-                f"No handover since then is on record, so {counted(count)} with a change that has "
-                "no version could not be judged. See `sunward status --history`."
+                f"No handover since then is on record, so {counted(count, 'item')} with a change "
+                "that has no version could not be judged. See `sunward status --history`."
             )
 
     def _now(self) -> float:
@@ -142,7 +143,7 @@ class Search:
         if behind:
             findings.unknown.append(
                 f"The streams of {name} in {' and '.join(regions)} end differently for "
-                f"{counted(behind)}. Run this again once replication has caught up."
+                f"{counted(behind, 'item')}. Run this again once replication has caught up."
             )
 
     def _add_stream(self, journal: Journal, region: str, overlap: Overlap, until: int) -> bool:
@@ -204,7 +205,3 @@ class Search:
         else:
             message = f"{table_name} in {region} cannot be read: {cause}."
         self.findings.unknown.append(message)
-
-
-def counted(count: int, noun: str = "item") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -13,6 +13,7 @@ import orjson
 from sunward.config.schema import TableConfig
 from sunward_cli.local.dynamodb.database import Database
 from sunward_cli.local.dynamodb.versions import Version
+from sunward_cli.wording import counted
 
 _FORMAT = 1
 _SCHEMA = """
@@ -125,7 +126,7 @@ def restore(
 
 
 def _items(count: int) -> str:
-    return f"{count:,} saved item{'' if count == 1 else 's'}"
+    return counted(count, "saved item")
 
 
 def _key_types(version: Version) -> dict[str, str]:

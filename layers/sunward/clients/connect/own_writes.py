@@ -14,17 +14,16 @@ from sunward.core.clock import Clock
 from sunward.core.concurrency import after_fork
 from sunward.core.errors import MALFORMED
 from sunward.core.expressions import queried_values
-from sunward.core.operations import WRITES, bare_name, keys_in, reads_in, writes_in
+from sunward.core.operations import WRITES, bare_name, changes_in, keys_in, reads_in
 from sunward.core.options import RoutingOptions
 from sunward.core.pipeline import Reply, Request, Stage
-from sunward.core.schema import KeyAttribute, KeyType
+from sunward.core.schema import MAX_PARTITION_KEY_BYTES, KeyAttribute, KeyType
 from sunward.core.values import Item, key_bytes
 from sunward.stages.routing import OwnerReads, is_covered
 
 MAX_MARKERS = 100_000
 """Past this many, every read is marked until the one that was dropped would have expired."""
 
-_LONGEST_KEY = 2048
 _UNKNOWN_REGION = "?"
 
 
@@ -83,8 +82,7 @@ class OwnWrites:
     def _mark(self, request: Request, region: str) -> None:
         if not self._seconds:
             return
-        writes = writes_in(request.operation, request.params)
-        written = [each for each in writes if each.action != "ConditionCheck"]
+        written = changes_in(request.operation, request.params)
         names = [name for each in written for name in _names(each.table_name, each.attributes)]
         markers = self._markers
         with self._lock:
@@ -119,6 +117,6 @@ def _names(table: str, attributes: Item) -> Iterator[int]:
     """A hash for each attribute that could be a key."""
     for name, value in attributes.items():
         ((kind, content),) = value.items()
-        if kind in ("S", "N", "B") and len(content) <= _LONGEST_KEY:
+        if kind in ("S", "N", "B") and len(content) <= MAX_PARTITION_KEY_BYTES:
             attribute = KeyAttribute(name, cast(KeyType, kind))
             yield hash((bare_name(table), attribute, key_bytes(attribute, value)))

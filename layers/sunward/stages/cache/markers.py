@@ -6,7 +6,7 @@ from contextlib import suppress
 from sunward.core.clock import Clock
 from sunward.core.errors import MALFORMED
 from sunward.core.expressions import queried_partition
-from sunward.core.operations import keys_in, writes_in
+from sunward.core.operations import changes_in, keys_in
 from sunward.core.pipeline import Params, Request
 from sunward.core.schema import Table
 from sunward.stages.cache.connection import CacheUnreachable
@@ -25,11 +25,10 @@ class CacheMarkers:
     def mark(self, write: Request) -> None:
         tokens = []
         with suppress(*MALFORMED):  # then nothing was written
-            for each in writes_in(write.operation, write.params):
-                if each.action != "ConditionCheck":
-                    table, item = self._tables[each.table_name], each.attributes
-                    tokens.append(self._keys.item(table, item)[0])
-                    tokens.append(self._keys.partition(table, item[table.partition_key.name]))
+            for each in changes_in(write.operation, write.params):
+                table, item = self._tables[each.table_name], each.attributes
+                tokens.append(self._keys.item(table, item)[0])
+                tokens.append(self._keys.partition(table, item[table.partition_key.name]))
         until = self._clock.monotonic() + self._seconds
         deletions = [Deletion(token, marked_until=until) for token in dict.fromkeys(tokens)]
         with suppress(CacheUnreachable):  # they are in the backlog

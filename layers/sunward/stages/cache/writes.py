@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core.clock import Clock
 from sunward.core.errors import MALFORMED, CacheUnavailable, client_error, may_have_applied
-from sunward.core.operations import Write, writes_in
+from sunward.core.operations import Write, changes_in
 from sunward.core.options import CacheOptions
 from sunward.core.pipeline import Params, Reply, Request, Stage
 from sunward.core.schema import Catalog, Table
@@ -216,7 +216,7 @@ def _as_stored(table: Table, put: Item, version: str | None) -> Item | None:
 
 def _writes_of(operation: str, params: Params) -> list[Write]:
     try:
-        writes = [each for each in writes_in(operation, params) if each.action != "ConditionCheck"]
+        writes = list(changes_in(operation, params))
     except MALFORMED:
         return []  # the whole request will be refused, with the reason
     return writes if all(isinstance(each.table_name, str) for each in writes) else []

@@ -8,7 +8,7 @@ from functools import partial
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core.batches import add_requests, one_by_one
+from sunward.core.batches import one_by_one, regrouped
 from sunward.core.breaker import OPEN_SECONDS
 from sunward.core.clock import Clock
 from sunward.core.errors import MALFORMED
@@ -119,11 +119,8 @@ class MarkedReadStage:
         marked = {at: scopes[at] for at, is_marked in zip(owned, found, strict=True) if is_marked}
         if len(reads) == 1 or not marked:
             return {marked.get(0): params}
-        parts: dict[Scope, Params] = {}
-        for at, (name, read) in enumerate(reads):
-            part = parts.setdefault(marked.get(at), {**params, "RequestItems": {}})
-            add_requests(part["RequestItems"], {name: read})
-        return parts
+        grouped = ((marked.get(at), {name: read}) for at, (name, read) in enumerate(reads))
+        return regrouped(params, grouped)
 
     def _read(self, request: Request, scope: Scope) -> Reply:
         if scope is None:

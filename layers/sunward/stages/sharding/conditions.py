@@ -6,7 +6,7 @@ from typing import Any
 
 from sunward.core.expressions import unused_placeholder, with_placeholders
 from sunward.core.pipeline import Params
-from sunward.core.schema import Index, KeyAttribute
+from sunward.core.schema import MAX_PARTITION_KEY_BYTES, Index, KeyAttribute
 from sunward.core.values import Item, Value, key_bytes, sort_order
 from sunward.stages.sharding.ranges import Bound, Range
 
@@ -15,7 +15,6 @@ Conditions = dict[str, tuple[str, Sequence[Value]]]
 
 PROJECTIONS = frozenset({"ProjectionExpression", "AttributesToGet"})
 
-_MAX_KEY_BYTES = 2048
 _KEY_FIELDS = frozenset(
     {
         "TableName",
@@ -91,7 +90,7 @@ def unfiltered(query: Params) -> Params:
 def as_stored(attribute: KeyAttribute, value: Value) -> Value:
     """Converts binary to bytes. Raises one of `MALFORMED` if the value is not a valid key."""
     content = key_bytes(attribute, value)
-    if not 0 < len(content) <= _MAX_KEY_BYTES:
+    if not 0 < len(content) <= MAX_PARTITION_KEY_BYTES:
         raise ValueError("a key cannot be empty, or this long")
     return {"B": content} if attribute.type == "B" else value
 

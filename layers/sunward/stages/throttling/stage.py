@@ -2,7 +2,6 @@
 
 import logging
 import random
-import uuid
 from dataclasses import replace
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -11,7 +10,7 @@ from sunward.core.batches import UNPROCESSED, merge_response
 from sunward.core.clock import Clock
 from sunward.core.diagnosis import Diagnosis, diagnose
 from sunward.core.errors import WriteConflict, may_have_applied, never_sent, throttled_entries
-from sunward.core.operations import WRITES, tables_in
+from sunward.core.operations import WRITES, tables_in, with_token
 from sunward.core.pipeline import Counters, Meter, Reply, Request, Stage
 from sunward.core.schema import Catalog
 from sunward.stages.throttling.keys import ThrottleKey
@@ -114,10 +113,8 @@ class ThrottleStage:
         self._max_attempts = max_attempts or float("inf")
 
     def send(self, request: Request) -> Reply:
-        if request.operation == "TransactWriteItems" and "ClientRequestToken" not in request.params:
-            request = request.with_params(
-                {**request.params, "ClientRequestToken": str(uuid.uuid4())}
-            )
+        if request.operation == "TransactWriteItems":
+            request = request.with_params(with_token(request.params))
         attempts = _Attempts(request, self._max_attempts, self._clock)
         while True:
             attempts.count += 1

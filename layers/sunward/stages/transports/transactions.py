@@ -3,7 +3,6 @@
 DynamoDB applies a `ClientRequestToken` once, and answers a repeat with success.
 """
 
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from botocore.exceptions import ClientError
 
 from sunward.core.clock import Clock
 from sunward.core.errors import WrongOwner, failed_a_condition, is_throttle, may_have_applied
+from sunward.core.operations import with_token
 from sunward.core.pipeline import Reply, Request
 
 MAX_REPEATS = 3
@@ -21,7 +21,7 @@ _TIME_FOR_AN_ATTEMPT = 1
 
 def send_transaction(send: Callable[[Request], Reply], request: Request, clock: Clock) -> Reply:
     """The first attempt gets half of the time, so that one that hangs leaves some for a repeat."""
-    request = request.with_params({"ClientRequestToken": str(uuid.uuid4()), **request.params})
+    request = request.with_params(with_token(request.params))
     attempt = replace(request, deadline=(clock.monotonic() + request.deadline) / 2)
     while True:
         try:

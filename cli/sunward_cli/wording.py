@@ -1,0 +1,6 @@
+"""Phrases that several commands print."""
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """Give `many` where adding an s is wrong."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
