@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 from botocore.config import Config as ClientConfig
@@ -48,6 +48,14 @@ class Findings:
             self.conflicts[same] = key, conflict
 
 
+class _News(NamedTuple):
+    """What a region's control stream says of forced moves."""
+
+    heard: list[tuple[str, float, int]]
+    """A scope, when it was forced, and a time by which the region knew."""
+    is_read: bool
+
+
 class Search:
     def __init__(self, target: Target, now: float, progress: Progress) -> None:
         """`now` is by a region's clock, as this machine's may be wrong."""
@@ -56,6 +64,7 @@ class Search:
         self._skew = now - target.clock.time()
         self._progress = progress
         self._unreachable: set[str] = set()
+        self._news: dict[str, _News] = {}
         self.findings = Findings()
 
     def after(
@@ -85,16 +94,11 @@ class Search:
             return move.at
         if move.at < self._now() - RETENTION_SECONDS:
             return math.inf
-        times: list[float] = []
-
-        def take(records: list[Record]) -> None:
-            for record in records:
-                scope, at = forced_at(record.new or {}) or (None, 0)
-                if scope == move.scope and at >= move.at:
-                    times.append(record.at + 1)
-
-        region, name = move.source or "", self._settings.routing.control_table
-        is_read = self._read(region, name, math.ceil(self._now()), take)
+        region = move.source or ""
+        if region not in self._news:
+            self._news[region] = self._read_news(region)
+        heard, is_read = self._news[region]
+        times = [when for scope, at, when in heard if scope == move.scope and at >= move.at]
         if not times and (state := states.get(move.scope)) and state.automatic:
             return move.at
         if is_read and not times:
@@ -103,6 +107,17 @@ class Search:
                 "Run this again once `sunward status` shows that the regions agree."
             )
         return min(times, default=math.inf)
+
+    def _read_news(self, region: str) -> _News:
+        heard: list[tuple[str, float, int]] = []
+
+        def take(records: list[Record]) -> None:
+            for record in records:
+                if forced := forced_at(record.new or {}):
+                    heard.append((*forced, record.at + 1))
+
+        name = self._settings.routing.control_table
+        return _News(heard, bool(self._read(region, name, math.ceil(self._now()), take)))
 
     def _compare_all(self, every: list[Overlap]) -> None:
         """Every stream is read up to one time, by which an old owner that knows has stopped."""

@@ -104,6 +104,8 @@ class MarkedReadStage:
     def _marked_parts(self, request: Request) -> dict[Scope, Params] | None:
         """What is marked by its scope, and the rest under None. None if that cannot be told."""
         params = request.params
+        if not any(_may_be_marked(request, read) for _, read in reads_in(params)):
+            return {None: params}  # as with every ordinary miss, so a batch is not taken apart
         if "RequestItems" in params:
             reads = [next(iter(one.items())) for one in one_by_one(params["RequestItems"])]
         else:

@@ -211,6 +211,15 @@ def test_nor_can_it_after_a_day_or_before_the_old_owner_has_heard(target):
     assert target.clock.elapsed > 8, "it waits out the old owner's last writes"
 
 
+def test_scopes_that_were_forced_together_share_one_read_of_the_control_stream(target):
+    moves, calls = [FORCED._replace(scope=name) for name in "abc"], []
+    for move in moves[:2]:
+        target.hear(move, START + 60)
+    target.control[OLD].before_call = calls.append
+    (unknown,) = target.reconcile(NOW, moves)["unknown"]
+    assert ("has not heard that it lost c" in unknown, calls.count("DescribeTable")) == (True, 1)
+
+
 def test_with_no_handover_it_goes_by_versions_alone(target):
     lose_a_write(target)
     assert listed(target.reconcile(NOW, [], since=START)) == ["a"]
