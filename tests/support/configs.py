@@ -57,6 +57,16 @@ partition_key = "name"
 shards = 3
 """
 
+INDEXES = """
+[tables.orders.local_indexes.by-total]
+sort_key = "total:number"
+
+[tables.orders.indexes.by-shop]
+partition_key = ["shop", "status"]
+sort_key = ["day", "rank:number"]
+"""
+"""A local index, and one with keys of several attributes, to add to a config."""
+
 VERSIONED = SHARDED.replace("stamp_from_stream", "versioned = true\nstamp_from_stream")
 
 

@@ -1,24 +1,19 @@
 """A real Valkey server on loopback."""
 
-import os
-import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
 
-import pytest
 import valkey
 
 from tests.support.ports import free_port
+from tests.support.programs import program
 
 
 def server_program():
-    program = shutil.which("valkey-server") or shutil.which("redis-server")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("valkey-server is not installed")
-    return program
+    return program("valkey-server", "redis-server")
 
 
 class ValkeyServer:

@@ -78,34 +78,36 @@ def _table(description: Params, caching: TableCache) -> Table:
         for attribute in description["AttributeDefinitions"]
     }
 
-    def key(keyed: Params, role: str) -> list[KeyAttribute]:
+    def key(keyed: Params, role: str) -> tuple[KeyAttribute, ...]:
         names = [each["AttributeName"] for each in keyed["KeySchema"] if each["KeyType"] == role]
-        return [KeyAttribute(name, types[name]) for name in names]
+        return tuple(KeyAttribute(name, types[name]) for name in names)
 
-    def first(keyed: Params) -> tuple[KeyAttribute, KeyAttribute | None]:
-        return key(keyed, "HASH")[0], next(iter(key(keyed, "RANGE")), None)
+    def index(described: Params, is_local: bool = False) -> Index:
+        # Without its stamp, so that a sharded index has the tokens that a stack gives it.
+        stamp = shard_attribute(name := described["IndexName"])
+        visible = tuple(each for each in key(described, "HASH") if each.name != stamp)
+        keys = visible or key(described, "HASH"), key(described, "RANGE")
+        return Index(name, *keys, is_local=is_local, shows_stamp=stamp in types)
 
     described = description.get("GlobalSecondaryIndexes", ())
     deleting = {each["IndexName"] for each in described if each.get("IndexStatus") == "DELETING"}
     indexes = {
-        each["IndexName"]: Index(
-            each["IndexName"], *first(each), compound=len(key(each, "HASH")) > 1
-        )
-        for each in described
-        if each["IndexName"] not in deleting
+        each["IndexName"]: index(each) for each in described if each["IndexName"] not in deleting
     }
+    local = description.get("LocalSecondaryIndexes", ())
     created = description.get("CreationDateTime")
     identity = (
         description.get("TableId"),
         created and created.timestamp(),
         _is_deleting(description),
-        sorted(indexes),
+        sorted(indexes),  # local ones last as long as their table
     )
     return Table(
         description["TableName"],
-        *first(description),
+        key(description, "HASH")[0],
+        next(iter(key(description, "RANGE")), None),
         description["TableArn"],
-        indexes,
+        indexes | {each["IndexName"]: index(each, is_local=True) for each in local},
         replace(caching, enabled=False) if _is_deleting(description) else caching,
         streamed=False,
         consistency="strong"
@@ -113,6 +115,4 @@ def _table(description: Params, caching: TableCache) -> Table:
         else "eventual",
         generation=blake2b(repr(identity).encode(), digest_size=8).hexdigest().encode(),
         deleting=frozenset(deleting),
-        # A stack's functions hide the stamps of its sharded indexes, and this client does not.
-        shows_stamps=any(shard_attribute(name) in types for name in indexes),
     )

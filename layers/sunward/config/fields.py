@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from sunward.core.schema import KeyAttribute, KeyType
 
 KEY_TYPES: dict[str, KeyType] = {"string": "S", "number": "N", "binary": "B"}
+MAX_KEY_ATTRIBUTES = 4
+"""In each of a global index's two keys."""
 
 
 class InvalidValue(Exception):
@@ -82,6 +84,8 @@ def _attribute_name(name: str) -> str:
 
 
 def _key_attribute(value: Any) -> KeyAttribute:
+    if isinstance(value, list):
+        raise ValueError("only a global index's key can have several attributes: give one")
     if not isinstance(value, str):
         raise ValueError('write it as "name", "name:number" or "name:binary"')
     name, colon, kind = value.rpartition(":")
@@ -95,6 +99,14 @@ def _key_attribute(value: Any) -> KeyAttribute:
     return KeyAttribute(_attribute_name(name), KEY_TYPES[_fold(kind)])
 
 
+def _index_key(value: Any) -> KeyAttribute | list[KeyAttribute]:
+    if not isinstance(value, list):
+        return _key_attribute(value)
+    if not 1 <= len(value) <= MAX_KEY_ATTRIBUTES or any(type(each) is list for each in value):
+        raise ValueError(f"list 1 to {MAX_KEY_ATTRIBUTES} attributes")
+    return list(map(_key_attribute, value))
+
+
 def unique(what: str) -> Callable[[list[str]], list[str]]:
     def check(values: list[str]) -> list[str]:
         if len(set(values)) < len(values):
@@ -106,6 +118,7 @@ def unique(what: str) -> Callable[[list[str]], list[str]]:
 
 AttributeName = Annotated[str, AfterValidator(_attribute_name)]
 Key = Annotated[KeyAttribute, BeforeValidator(_key_attribute)]
+IndexKey = Annotated[KeyAttribute | list[KeyAttribute], BeforeValidator(_index_key)]
 RegionName = Annotated[
     str, Folded, matching(r"[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}", 'give a region, such as "us-east-1"')
 ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import ErrorDetails
 
 from sunward.config.fields import Section, closest, holds_mapping, keys_of, section_in
-from sunward.config.schema import Config
+from sunward.config.schema import Config, IndexConfig, LocalIndexConfig
 
 KeyPath = tuple[str, ...]
 
@@ -17,12 +17,17 @@ _ANY_NAME = "NAME"
 
 # Other tools' names for our keys. The first match that the section has is suggested.
 _SYNONYMS = {
+    "allowed_origins": ("cors_origins",),
     "billing_mode": ("mode",),
+    "cors": ("cors_origins",),
     "existing_table": ("existing",),
     "global_secondary_indexes": ("indexes",),
     "gsi": ("indexes",),
     "hash_key": ("partition_key",),
     "index": ("indexes",),
+    "kms_key": ("kms_keys",),
+    "local_secondary_indexes": ("local_indexes",),
+    "lsi": ("local_indexes",),
     "mode": ("write_mode",),
     "name": ("existing",),
     "pk": ("partition_key",),
@@ -93,6 +98,9 @@ def where_else(kind: type[Section], path: KeyPath, value: Any, place: KeyPlace |
     """The fix for an unknown key that is not a misspelling."""
     *section, key = path
     own = f"use one of {', '.join(keys_of(kind))}"
+    if kind is LocalIndexConfig and key.strip().lower().replace("-", "_") in keys_of(IndexConfig):
+        shared = "a local index has its table's partition key, partitions and capacity"
+        return f"{shared}: remove it, or use [{dotted((*section[:2], 'indexes', section[-1]))}]"
     if place:
         move = f"to [{dotted(place.path)}]" if place.path else "above the first [section]"
         return f"move it {move}, or {own}"

@@ -11,6 +11,7 @@ from sunward.core.errors import (
     ConditionFailed,
     HandingOver,
     InvalidRequest,
+    ItemCollectionFull,
     Refusal,
     RegionUnavailable,
     ReturnValuesTooLarge,
@@ -44,6 +45,7 @@ from sunward.core.options import MAX_REPLICATION_WAIT, Cache, TableCache
 from sunward.core.pipeline import KEEP_STAMP, Meter, Params, Reply, Request, Stage
 from sunward.core.schema import (
     MAX_PARTITION_KEY_BYTES,
+    MAX_SORT_KEY_BYTES,
     Index,
     KeyAttribute,
     Keyed,

@@ -58,6 +58,10 @@ class WriteConflict(TypedError):
     code, status = "ReplicatedWriteConflictException", 409
 
 
+class ItemCollectionFull(TypedError):
+    code = "ItemCollectionSizeLimitExceededException"
+
+
 class AccessDenied(TypedError):
     code = "AccessDeniedException"
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from sunward.core.pipeline import Params
+from sunward.core.schema import KeyAttribute
 from sunward.core.values import Item, Value
 
 MAX_EXPRESSION_LENGTH = 4096
@@ -21,6 +22,12 @@ def queried_partition(query: Params, attribute: str) -> Value | None:
         value: Value = legacy["AttributeValueList"][0]
         return value
     return _equated(query, "KeyConditionExpression", attribute)
+
+
+def queried_key(query: Params, key: Iterable[KeyAttribute]) -> Item | None:
+    """What the key condition requires each of these attributes to equal, if all are found."""
+    values = {name: queried_partition(query, name) for name, _ in key}
+    return cast(Item, values) if all(values.values()) else None
 
 
 def queried_values(query: Params) -> Item:

@@ -61,10 +61,6 @@ class WriteMode(StrEnum):
     def has_owners(self) -> bool:
         return self.has_primary or self.has_homes
 
-    @property
-    def has_sign_in(self) -> bool:
-        return self.has_homes
-
     def may_stamp(self, region: str, data_region: str, is_strong: bool) -> bool:
         """Only the data region stamps a table that has no owners. A second could overwrite it."""
         return (self.has_owners and not is_strong) or region == data_region

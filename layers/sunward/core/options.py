@@ -5,7 +5,7 @@ A section of the config inherits its class here, and so do the deployed settings
 are off, as generating them slows cold starts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -14,6 +14,12 @@ from sunward.core.modes import Engine
 
 MAX_REPLICATION_WAIT = 300
 """Seconds. Writes stop for this long, so a handover that needs more is refused."""
+
+SETTINGS_FORMAT = 1
+"""A container may run an older release than its stack, and ignores options that it does not know.
+
+So raise this in any settings that it would be unsafe to read that way.
+"""
 
 _YEAR = 365 * 24 * 3600
 
@@ -42,6 +48,13 @@ class RoutingOptions:
     """How many of a region's requests may wait for a handover at once. Each occupies a function."""
     read_your_writes: Annotated[float, Between(0, 60)] = 5
     """Seconds after a forwarded write in which reads of its item go to the owner. 0 is off."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ApiOptions:
+    cors_origins: Sequence[str] = ()
+    sign_in: bool | None = None
+    """Defaults to on where keys have homes."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -15,6 +15,7 @@ from sunward.core.versions import VERSION
 KeyType = Literal["S", "N", "B"]
 
 MAX_PARTITION_KEY_BYTES = 2048
+MAX_SORT_KEY_BYTES = 1024
 
 _DEFAULT_CACHING = caching_of(CacheOptions(), TableCache())
 _PROBE_VALUES = {"S": "sunward-health", "N": "0", "B": b"sunward-health"}
@@ -26,28 +27,24 @@ class KeyAttribute(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Keyed:
-    """A table or an index."""
+class Index:
+    """Its keys are those that callers see. Sharding adds `shard_attribute` to the partition key."""
 
     name: str
-    partition_key: KeyAttribute
-    sort_key: KeyAttribute | None
-
-    @cached_property
-    def key(self) -> tuple[KeyAttribute, ...]:
-        return (self.partition_key, self.sort_key) if self.sort_key else (self.partition_key,)
-
-
-@dataclass(frozen=True)
-class Index(Keyed):
-    """`key` is what callers see. A sharded index has `shard_attribute` in its partition key too."""
-
+    partition_keys: tuple[KeyAttribute, ...]
+    sort_keys: tuple[KeyAttribute, ...] = ()
     shards: int = 0
     """How many shards a query reads. 0 is an ordinary index."""
     write_shards: int = 0
     """How many shards take writes. Fewer than `shards` only while the index grows."""
-    compound: bool = False
-    """Its partition key has several attributes, whether or not Sunward shards it."""
+    is_local: bool = False
+    """It lies in its table's partitions, so it never lags and can be read strongly."""
+    shows_stamp: bool = False
+    """A standalone client has no config, so it treats a sharded index as an ordinary one."""
+
+    @cached_property
+    def key(self) -> tuple[KeyAttribute, ...]:
+        return self.partition_keys + self.sort_keys
 
     @cached_property
     def shard_attribute(self) -> str:
@@ -64,9 +61,11 @@ def shard_attribute(index: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table(Keyed, TableOptions):
-    """`name` is the physical name."""
-
+class Table(TableOptions):
+    name: str
+    """The physical name."""
+    partition_key: KeyAttribute
+    sort_key: KeyAttribute | None
     arn: str
     indexes: Mapping[str, Index] = field(default_factory=dict)
     caching: TableCache = _DEFAULT_CACHING
@@ -77,8 +76,28 @@ class Table(Keyed, TableOptions):
     """Set by schema discovery. Changes when the table or an index is recreated."""
     deleting: frozenset[str] = frozenset()
     """Indexes that are being deleted, but may still answer."""
-    shows_stamps: bool = False
-    """A standalone client has no config, so it treats sharded indexes as ordinary ones."""
+
+    @cached_property
+    def partition_keys(self) -> tuple[KeyAttribute, ...]:
+        return (self.partition_key,)
+
+    @cached_property
+    def sort_keys(self) -> tuple[KeyAttribute, ...]:
+        return (self.sort_key,) if self.sort_key else ()
+
+    @cached_property
+    def key(self) -> tuple[KeyAttribute, ...]:
+        return self.partition_keys + self.sort_keys
+
+    @cached_property
+    def global_indexes(self) -> Mapping[str, Index]:
+        return {name: index for name, index in self.indexes.items() if not index.is_local}
+
+    def serves_strongly(self, read: Params) -> bool:
+        """Whether the read is of the table or a local index. An unknown index may be global."""
+        if "IndexName" not in read:
+            return True
+        return (index := self.indexes.get(read["IndexName"])) is not None and index.is_local
 
     @property
     def probe_read(self) -> Params:
@@ -93,7 +112,7 @@ class Table(Keyed, TableOptions):
     @cached_property
     def answer_suffix(self) -> str:
         """A cache key suffix that separates answers with stamps from those without."""
-        return ":stamped" if self.shows_stamps else ""
+        return ":stamped" if any(each.shows_stamp for each in self.indexes.values()) else ""
 
     @cached_property
     def key_schema(self) -> bytes:
@@ -116,6 +135,9 @@ class Table(Keyed, TableOptions):
     def hidden(self) -> frozenset[str]:
         """The attributes that Sunward adds to each write, and that callers never see."""
         return self.stamps | {VERSION} if self.versioned else self.stamps
+
+
+Keyed = Table | Index
 
 
 class Catalog(Protocol):

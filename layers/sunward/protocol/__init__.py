@@ -8,6 +8,16 @@ from sunward.protocol.codes import (
     GatewayCode,
     lambda_refusal,
 )
+from sunward.protocol.cors import function_cors, gateway_cors, preflight
+from sunward.protocol.dynamodb_json import (
+    CONTENT_TYPE,
+    LIST_TABLES,
+    OPERATIONS,
+    error_fields,
+    render_error,
+    render_json,
+)
+from sunward.protocol.grants import EVERYTHING, MAX_TABLES_LENGTH, Grant, split_tables
 from sunward.protocol.headers import COMPARISON_ID, MAX_BODY_BYTES, Header
 from sunward.protocol.plain_json import looks_tagged, plain_item
 from sunward.protocol.routes import (

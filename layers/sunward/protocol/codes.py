@@ -48,6 +48,7 @@ class Code(StrEnum):
     VERSION_MISMATCH = "version_mismatch", 412
     PRECONDITION_FAILED = "precondition_failed", 412
     ITEM_TOO_LARGE = "item_too_large", 413
+    ITEM_COLLECTION_FULL = "item_collection_full", 413
     REQUEST_TOO_LARGE = "request_too_large", 413
     RESPONSE_TOO_LARGE = "response_too_large", 413
     UNSUPPORTED_MEDIA_TYPE = "unsupported_media_type", 415

@@ -10,6 +10,7 @@ COMPARISON_ID = "sunward-comparison"
 class Header:
     CACHE = "X-Cache"
     ETAG = "ETag"
+    OMITTED = "Sunward-Omitted"  # why the answer to a write lacks its item
     ID = "Sunward-Request-Id"
     REGION = "Sunward-Region"  # the one whose table served the request
     STALE = "Sunward-Stale"  # `possible` if a read may lack a write that was forwarded lately

@@ -49,6 +49,11 @@ class Function(Enum):
         self.handler = f"sunward_lambdas.handlers.{self.name.lower()}.handler"
 
     @property
+    def serves_pages(self) -> bool:
+        """Whether its routes answer a browser's preflight, if the config has origins."""
+        return self in (Function.API, Function.HEALTH)
+
+    @property
     def routes(self) -> "list[Route]":
         return [route for route in Route if route.function is self]
 
@@ -79,8 +84,9 @@ class Route(Enum):
     PATCH_ITEM = f"PATCH {_ITEM}", API, KEY, "Apply a JSON merge patch"
     DELETE_ITEM = f"DELETE {_ITEM}", API, KEY, "Delete an item"
     TABLE_PAGE = "GET /tables/<table>/items", API, KEY, "Query or scan"
-    INDEX_PAGE = "GET /tables/<table>/indexes/<index>/items", API, IAM, "Query or scan"
+    INDEX_PAGE = "GET /tables/<table>/indexes/<index>/items", API, KEY, "Query or scan"
     DYNAMODB = "POST /dynamodb[/<operation>]", API, KEY, "DynamoDB's own JSON protocol"
+    DYNAMODB_WITHIN = "POST /dynamodb/<operation>/<tables>", API, IAM, "The same, for some tables"
     OWNERS = "GET /owners", API, IAM, "Who owns what"
     PROBE = "GET /probe", API, IAM, "Whether this region reaches its table and knows the owners"
     COMPARE = "POST /compare", API, IAM, "Whether another region has the latest writes"

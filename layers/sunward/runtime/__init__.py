@@ -12,4 +12,11 @@ from sunward.runtime.pipeline import (
     open_recent_writes,
     throttled,
 )
-from sunward.runtime.settings import FILE_NAME, Settings, Variable, load_settings, parse_settings
+from sunward.runtime.settings import (
+    FILE_NAME,
+    Settings,
+    Variable,
+    load_settings,
+    pack_settings,
+    parse_settings,
+)

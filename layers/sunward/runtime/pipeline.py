@@ -15,6 +15,7 @@ from sunward.core.clock import Clock
 from sunward.core.options import Cache
 from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS, Counters, Markers, Meter, Stage
 from sunward.core.schema import Catalog, FixedCatalog
+from sunward.protocol import EVERYTHING, Grant
 from sunward.runtime.settings import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 
@@ -85,12 +86,15 @@ def build_pipeline(
         from sunward.stages.routing import Forwarder, HeldRequests, MarkedReadStage, RoutingStage
 
         scopes = Scopes.of(settings.routing.homes, tables)
-        transport_to = cache(partial(_forwarding, session, meta.service_model, clock, validate))
+        transport_to = cache(
+            partial(_forwarding, session, meta.service_model, clock, validate, settings.grant)
+        )
         markers = _markers(settings, shared, clock)
         forwarder = Forwarder(ownership, transport_to, meter, clock, markers)
         if markers:
+            by_name = {table.name: table for table in tables}
             stage = MarkedReadStage(
-                stage, scopes, ownership, forwarder, markers, region, meter, clock
+                stage, by_name, scopes, ownership, forwarder, markers, region, meter, clock
             )
         stage = _cached(stage, shared, region, meter, clock)
         counters = region_cache.counters if region_cache else None
@@ -105,6 +109,11 @@ def build_pipeline(
 
         stage = StrongStage(stage, dynamodb, strong, region, clock)
     stage = _cached(stage, own, region, meter, clock)
+    if settings.grant != EVERYTHING:
+        from sunward.stages.granting import GrantStage
+
+        unwritable = {table.name for table in tables if settings.grant.read_only}
+        stage = GrantStage(stage, settings.ungranted, unwritable)
     if settings.tables:
         from sunward.stages.naming import NamingStage
 
@@ -151,11 +160,17 @@ def _markers(settings: Settings, opened: OpenCache | None, clock: Clock) -> Mark
 
 
 def _forwarding(
-    session: Session, model: ServiceModel, clock: Clock, validate: bool, owner: str, url: str
+    session: Session,
+    model: ServiceModel,
+    clock: Clock,
+    validate: bool,
+    grant: Grant,
+    owner: str,
+    url: str,
 ) -> Stage:
     from sunward.stages.transports.remote import ForwardingTransport
 
-    return ForwardingTransport(url, owner, session, model, clock, validate)
+    return ForwardingTransport(url, owner, session, model, clock, validate, grant)
 
 
 def throttled(
@@ -214,7 +229,9 @@ def open_cache(
     connection = Connection(servers, meter, options.timeout, clock, use_breaker=not background)
     backlog = None if background else backlog_for(options.url.strip(), clock)
     store = Store(connection, Keys(dynamodb.client.meta.endpoint_url), clock, backlog)
-    return OpenCache(options, catalog, store, SharedSchemas(store, settings.region))
+    # The cache refuses a user that is confined to some tables the keys of any other.
+    schemas = None if settings.grant.tables else SharedSchemas(store, settings.region)
+    return OpenCache(options, catalog, store, schemas)
 
 
 def open_recent_writes(

@@ -1,16 +1,28 @@
 """The settings a function runs with: a file made from the config, plus what only a deploy knows."""
 
 import os
+import zlib
+from binascii import a2b_base64
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
 from sunward.core.modes import Engine, WriteMode
-from sunward.core.options import Cache, RoutingOptions, TableCache
+from sunward.core.options import (
+    SETTINGS_FORMAT,
+    ApiOptions,
+    Cache,
+    RoutingOptions,
+    TableCache,
+    TableOptions,
+)
 from sunward.core.schema import Index, KeyAttribute, Table
+from sunward.core.wire import to_base64
+from sunward.protocol import EVERYTHING, Grant, split_tables
 
 FILE_NAME = "settings.json"
 """The layer build puts the file at the top of the `sunward` package."""
@@ -21,6 +33,11 @@ class Variable:
 
     FILE = "SUNWARD_SETTINGS"
     """Names another file, for code that runs outside the layer."""
+    PACKED = "SUNWARD_PACKED_SETTINGS"
+    """The file itself, as `pack_settings` gives it, for a container or an instance."""
+    TABLES = "SUNWARD_TABLES"
+    """Set if the grant is for only these tables."""
+    READ_ONLY = "SUNWARD_READ_ONLY"
     TABLE_ARN_PREFIX = "SUNWARD_TABLE_ARN_PREFIX"
     """`arn:{partition}:dynamodb:{region}:{account}:table/`"""
     CACHE_URL = "SUNWARD_CACHE_URL"
@@ -73,10 +90,14 @@ class Settings(NamedTuple):
     arn_prefix: str = ""
     data_region: str = ""
     routing: Routing = Routing()
+    api: ApiOptions = ApiOptions()
     cache_iam_name: str | None = None
     sign_in_role: str = ""
     recovery_controller: str = ""
     probe_function: str = ""
+    grant: Grant = EVERYTHING
+    ungranted: frozenset[str] = frozenset()
+    """The physical names of the tables that `grant` leaves out."""
 
     @property
     def other_regions(self) -> list[str]:
@@ -97,28 +118,46 @@ class Settings(NamedTuple):
         return Engine.of(self.cache.url.strip()) if self.cache else Engine.NONE
 
 
+def pack_settings(content: bytes) -> str:
+    """Small enough for an environment variable, and safe in a shell or a template."""
+    return to_base64(zlib.compress(content))
+
+
 def load_settings() -> Settings:
+    if packed := os.environ.get(Variable.PACKED):
+        return parse_settings(orjson.loads(zlib.decompress(a2b_base64(packed))), os.environ)
     path = Path(os.environ.get(Variable.FILE) or Path(__file__).parents[1] / FILE_NAME)
     return parse_settings(orjson.loads(path.read_bytes()), os.environ)
 
 
 def parse_settings(document: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
-    arn_prefix = environ[Variable.TABLE_ARN_PREFIX]
+    if document["format"] > SETTINGS_FORMAT:
+        raise ValueError("The stack's settings are for a later Sunward: install its release here")
+    arn_prefix, tables = environ[Variable.TABLE_ARN_PREFIX], document["tables"]
+    granted = split_tables(environ.get(Variable.TABLES, ""))
+    cache = _known(Cache, document["cache"])
     url, reader_url = environ.get(Variable.CACHE_URL), environ.get(Variable.CACHE_READER_URL)
     return Settings(
         name=document["name"],
         region=environ["AWS_REGION"],
         regions=tuple(document["regions"]),
-        tables={name: _table(table, arn_prefix) for name, table in document["tables"].items()},
-        cache=_DeployedCache(url, reader_url=reader_url, **document["cache"]) if url else None,
+        tables={name: _table(table, arn_prefix) for name, table in tables.items()},
+        cache=_DeployedCache(url, reader_url=reader_url, **cache) if url else None,
         arn_prefix=arn_prefix,
         data_region=document["data_region"],
-        routing=_routing(**document["routing"]),
+        routing=_routing(**_known(Routing, document["routing"])),
+        api=ApiOptions(**_known(ApiOptions, document["api"])),
         cache_iam_name=environ.get(Variable.CACHE_IAM),
         sign_in_role=environ.get(Variable.SIGN_IN_ROLE, ""),
         recovery_controller=environ.get(Variable.RECOVERY, ""),
         probe_function=environ.get(Variable.PROBE_FUNCTION, ""),
+        grant=Grant(granted, bool(environ.get(Variable.READ_ONLY))),
+        ungranted=frozenset(tables[name]["name"] for name in tables.keys() - (granted or tables)),
     )
+
+
+def _known(kind: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: options[each.name] for each in fields(kind) if each.name in options}
 
 
 def _routing(write_mode: str, schedule: Mapping[str, Any] | None, **routing: Any) -> Routing:
@@ -127,20 +166,24 @@ def _routing(write_mode: str, schedule: Mapping[str, Any] | None, **routing: Any
 
 
 def _table(table: Mapping[str, Any], arn_prefix: str) -> Table:
+    sort_key = table["sort_key"]
     return Table(
         table["name"],
-        *_key(table),
+        KeyAttribute(*table["partition_key"]),
+        KeyAttribute(*sort_key) if sort_key else None,
         arn=arn_prefix + table["name"],
         indexes={name: _index(name, index) for name, index in table["indexes"].items()},
-        caching=TableCache(**table["caching"]),
-        **table["options"],
+        caching=TableCache(**_known(TableCache, table["caching"])),
+        **_known(TableOptions, table["options"]),
     )
 
 
 def _index(name: str, index: Mapping[str, Any]) -> Index:
-    return Index(name, *_key(index), index["shards"], index["write_shards"], index["shards"] > 0)
-
-
-def _key(keyed: Mapping[str, Any]) -> tuple[KeyAttribute, KeyAttribute | None]:
-    sort_key = keyed["sort_key"]
-    return KeyAttribute(*keyed["partition_key"]), KeyAttribute(*sort_key) if sort_key else None
+    return Index(
+        name,
+        tuple(starmap(KeyAttribute, index["partition_keys"])),
+        tuple(starmap(KeyAttribute, index["sort_keys"])),
+        index["shards"],
+        index["write_shards"],
+        index["is_local"],
+    )

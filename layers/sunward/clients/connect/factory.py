@@ -16,6 +16,7 @@ from sunward.clients.handler import CallHandler
 from sunward.core.clock import SYSTEM_CLOCK, Clock
 from sunward.core.errors import HandingOver, InvalidRequest
 from sunward.core.pipeline import Params, Reply, Request, Stage
+from sunward.protocol import LIST_TABLES
 
 _PAUSE_SECONDS = 0.25
 _TIME_FOR_AN_ATTEMPT = 1
@@ -87,7 +88,9 @@ class _ItemsOnly(CallHandler):
         self._transport.close()
 
     def manage(self, operation: str, params: Params, send: Callable[[Params], Params]) -> Params:
-        served = "The API serves only item operations and DescribeTable."
+        if operation == LIST_TABLES:
+            return self.serve(operation, params, {})
+        served = "The API serves only item operations, DescribeTable and ListTables."
         raise InvalidRequest.of(operation, f"{served} Use boto3 for {operation}.")
 
 

@@ -35,6 +35,8 @@ class _Grant(NamedTuple):
     transport: RemoteTransport
     lifetime: float
     age: Stopwatch
+    forwards: bool
+    """The backend chose the region, so signing in again would not lead to the owner."""
 
 
 class SignedIn:
@@ -52,7 +54,7 @@ class SignedIn:
         deadline = request.deadline
         grant = self._current(deadline)
         try:
-            return grant.transport.send(replace(request, forward=False))
+            return grant.transport.send(replace(request, forward=grant.forwards))
         except ClientError as error:
             renewable = isinstance(error, _RENEW_ON)
             too_late = self._clock.monotonic() >= deadline
@@ -109,4 +111,4 @@ class SignedIn:
         transport = RemoteTransport(
             checked_url(endpoint), region, session, self._model, self._clock
         )
-        return _Grant(transport, float(lifetime), age)
+        return _Grant(transport, float(lifetime), age, bool(answer.get("forwards")))

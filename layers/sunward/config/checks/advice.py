@@ -35,6 +35,8 @@ def advise(config: Config) -> Iterator[Advice]:
     for name, table in config.tables.items():
         yield from _versions(config, name)
         yield from _stamping(config, name)
+        yield from _local_indexes(f"tables.{name}.local_indexes", table)
+        yield from _encryption(config, name)
         for index, settings in table.indexes.items():
             where = f"tables.{name}.indexes.{index}"
             yield from _write_capacity(f"{where}.capacity", table, index)
@@ -131,6 +133,29 @@ def _stamping(config: Config, name: str) -> Iterator[Advice]:
             '"any-region", it can overwrite a newer write from another region.',
             f"Turn it off, unless only {config.tables_region} ever writes the items that are "
             "written without Sunward.",
+        )
+
+
+def _local_indexes(where: str, table: TableConfig) -> Iterator[Advice]:
+    if table.local_indexes and not table.existing:
+        yield Advice(
+            "local-indexes",
+            where,
+            "A local index limits each partition key to 10 GB and to one partition's throughput, "
+            "and cannot be added, changed or removed once its table exists.",
+            "Use a global index, unless its queries must be strongly consistent.",
+        )
+
+
+def _encryption(config: Config, name: str) -> Iterator[Advice]:
+    table = config.tables[name]
+    if table.kms_keys and config.cache.engine.has_nodes and table.cache.enabled:
+        yield Advice(
+            "cached-without-kms",
+            f"tables.{name}.kms_keys",
+            "The cache keeps copies of its items under a key of AWS's own, and goes on serving "
+            "them until their TTL if yours is disabled.",
+            f"If your key must cover every copy, set tables.{name}.cache.enabled = false.",
         )
 
 

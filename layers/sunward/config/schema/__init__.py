@@ -1,5 +1,7 @@
 """The sections of `sunward.toml`, and what follows from them. Only `Config` is public."""
 
+from sunward.config.fields import KEY_TYPES
+from sunward.config.schema.api import ApiConfig
 from sunward.config.schema.export import settings_json
 from sunward.config.schema.front_door import CONTINENT_CODES, OWNER_NAME, DnsName, DomainConfig
 from sunward.config.schema.root import (
@@ -8,15 +10,17 @@ from sunward.config.schema.root import (
     QUORUM_SIZE,
     RECOVERY_REGION,
     STRONG_REGIONS,
-    ApiConfig,
     Config,
 )
 from sunward.config.schema.tables import (
+    INITIAL_WARM_THROUGHPUT,
     MAX_PROJECTED_ATTRIBUTES,
     MAX_SHARDS,
     Capacity,
     IndexConfig,
-    KeyedConfig,
+    LocalIndexConfig,
     TableConfig,
     Throughput,
+    WarmThroughput,
+    attributes_of,
 )

@@ -5,8 +5,10 @@ from typing import Any
 import orjson
 
 from sunward.config.schema.root import Config
-from sunward.config.schema.tables import IndexConfig, KeyedConfig, TableConfig
+from sunward.config.schema.tables import IndexConfig, TableConfig
 from sunward.core.options import (
+    SETTINGS_FORMAT,
+    ApiOptions,
     CacheOptions,
     RoutingOptions,
     TableCache,
@@ -19,6 +21,7 @@ from sunward.core.options import (
 def settings_json(config: Config) -> bytes:
     return orjson.dumps(
         {
+            "format": SETTINGS_FORMAT,
             "name": config.name,
             "regions": config.regions,
             "data_region": config.tables_region,
@@ -32,6 +35,7 @@ def settings_json(config: Config) -> bytes:
                 "first_owners": config.first_owners,
                 "control_table": config.control_table_name,
             },
+            "api": values_of(ApiOptions, config.api) | {"sign_in": config.has_sign_in},
             "cache": values_of(CacheOptions, config.cache) | {"cluster": config.cache.is_cluster},
             "tables": {name: _table(config, name, table) for name, table in config.tables.items()},
         }
@@ -42,20 +46,22 @@ def _table(config: Config, name: str, table: TableConfig) -> dict[str, Any]:
     stamping = {"stamp_from_stream": config.stamps_from_stream(name)}
     return {
         "name": config.physical_name(name),
-        **_key(table),
-        "indexes": {index: _index(settings) for index, settings in table.indexes.items()},
+        "partition_key": list(table.partition_key),
+        "sort_key": table.sort_key and list(table.sort_key),
+        "indexes": {
+            index: _index(each, is_local=index in table.local_indexes)
+            for index, each in table.all_indexes.items()
+        },
         "options": values_of(TableOptions, table) | stamping,
         "caching": values_of(TableCache, caching_of(config.cache, table.cache)),
     }
 
 
-def _index(index: IndexConfig) -> dict[str, Any]:
-    shards = index.shards or 0
-    return {**_key(index), "shards": shards, "write_shards": index.write_shards or shards}
-
-
-def _key(keyed: KeyedConfig) -> dict[str, Any]:
+def _index(index: IndexConfig, is_local: bool) -> dict[str, Any]:
     return {
-        "partition_key": list(keyed.partition_key),
-        "sort_key": keyed.sort_key and list(keyed.sort_key),
+        "partition_keys": list(map(list, index.partition_keys)),
+        "sort_keys": list(map(list, index.sort_keys)),
+        "shards": index.shards or 0,
+        "write_shards": index.write_shards or index.shards or 0,
+        "is_local": is_local,
     }

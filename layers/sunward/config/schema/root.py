@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from sunward.config.fields import RegionName, Section, Zone, matching, unique
+from sunward.config.schema.api import ApiConfig
 from sunward.config.schema.cache import CacheConfig
 from sunward.config.schema.front_door import OWNER_NAME, DnsName
 from sunward.config.schema.routing import RoutingConfig
@@ -14,6 +15,8 @@ from sunward.ownership import PRIMARY, quorum_table_name
 from sunward.protocol import Route
 
 MAX_TABLES = 50
+MAX_TAGS = 40
+"""AWS allows a resource 50, and the CDK adds a few of its own."""
 DEFAULT_ZONES = 2
 
 QUORUM_SIZE = 3
@@ -52,12 +55,23 @@ StackName = Annotated[
         "name a stack with up to 80 letters, digits and hyphens, and perhaps {name} and {region}",
     ),
 ]
+_TAG_FIX = "of letters, digits, spaces and _ . : / = + - @"
+TagKey = Annotated[
+    str,
+    matching(
+        r"(?!(?i:aws:)| )[\w .:/=+@-]{1,128}(?<! )",
+        f'give a key of 1 to 128 characters, {_TAG_FIX}, with no "aws:" or space in front',
+    ),
+]
+TagValue = Annotated[
+    str, matching(r"[\w .:/=+@-]{0,256}", f"give a value of up to 256 characters, {_TAG_FIX}")
+]
 
 
-class ApiConfig(Section):
-    rate_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
-    """Requests a second, in each region."""
-    burst_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 500
+def _distinct_tags(tags: dict[str, str]) -> dict[str, str]:
+    if len({key.lower() for key in tags}) < len(tags):
+        raise ValueError("two keys differ only in letter case, which IAM refuses: keep one")
+    return tags
 
 
 class NetworkConfig(Section):
@@ -81,6 +95,9 @@ class Config(Section):
     """The third vote of a quorum, with two regions. It holds no data and gets no stack."""
     sandbox: bool = False
     region_stack: StackName = "{name}-{region}"
+    tags: Annotated[dict[TagKey, TagValue], AfterValidator(_distinct_tags)] = Field(
+        default={}, max_length=MAX_TAGS
+    )
     routing: RoutingConfig = RoutingConfig()
     cache: CacheConfig = CacheConfig()
     api: ApiConfig = ApiConfig()
@@ -147,6 +164,10 @@ class Config(Section):
         """Also with "manual": a system that is leaving automatic failover still needs the table."""
         is_asked_for = bool(self.witness) or "failover" in self.routing.model_fields_set
         return self.could_fail_over and len(self.voters) == QUORUM_SIZE and is_asked_for
+
+    @property
+    def has_sign_in(self) -> bool:
+        return self.routing.write_mode.has_homes if self.api.sign_in is None else self.api.sign_in
 
     @property
     def dns_names(self) -> list[DnsName]:

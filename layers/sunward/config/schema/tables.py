@@ -4,12 +4,23 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
-from sunward.config.fields import AttributeName, Folded, Key, Section, Units, matching, unique
+from sunward.config.fields import (
+    AttributeName,
+    Folded,
+    IndexKey,
+    Key,
+    RegionName,
+    Section,
+    Units,
+    matching,
+    unique,
+)
 from sunward.config.schema.cache import TableCacheConfig
 from sunward.core.options import Consistency, TableOptions
 from sunward.core.schema import KeyAttribute, shard_attribute
 
 MAX_INDEXES = 20
+MAX_LOCAL_INDEXES = 5
 MAX_PROJECTED_ATTRIBUTES = 100
 MAX_SHARDS = 100
 
@@ -34,13 +45,19 @@ class Capacity(Throughput):
     target_utilization: Annotated[int, Field(ge=20, le=90)] = 70
 
 
-class KeyedConfig(Section):
-    partition_key: Key
-    sort_key: Key | None = None
+class WarmThroughput(Section):
+    """Units a second that can be served at once. Raising them is billed, and cannot be undone."""
 
-    @property
-    def key(self) -> tuple[KeyAttribute, ...]:
-        return (self.partition_key, self.sort_key) if self.sort_key else (self.partition_key,)
+    reads: Units | None = None
+    writes: Units | None = None
+
+
+INITIAL_WARM_THROUGHPUT = WarmThroughput(reads=12_000, writes=4_000)
+"""What a new on-demand table or index has."""
+
+
+def attributes_of(key: KeyAttribute | list[KeyAttribute] | None) -> tuple[KeyAttribute, ...]:
+    return (key,) if isinstance(key, KeyAttribute) else tuple(key or ())
 
 
 _PROJECTED: TypeAdapter[list[str]] = TypeAdapter(
@@ -59,10 +76,19 @@ def _projection(value: Any) -> Any:
     return value
 
 
-class IndexConfig(KeyedConfig):
-    projection: Annotated[list[str] | Literal["all", "keys-only"], BeforeValidator(_projection)] = (
-        "all"
-    )
+Projection = Annotated[list[str] | Literal["all", "keys-only"], BeforeValidator(_projection)]
+
+
+class LocalIndexConfig(Section):
+    sort_key: Key
+    projection: Projection = "all"
+
+
+class IndexConfig(Section):
+    partition_key: IndexKey
+    sort_key: IndexKey | None = None
+    projection: Projection = "all"
+    warm_throughput: WarmThroughput = WarmThroughput()
     capacity: Throughput = Throughput()
     shards: Shards | None = None
     write_shards: Shards | None = None
@@ -70,6 +96,18 @@ class IndexConfig(KeyedConfig):
     expected_writes: Units | None = None
     """Write units a second. With `busiest_key_share`, it only informs `sunward check`."""
     busiest_key_share: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    @property
+    def partition_keys(self) -> tuple[KeyAttribute, ...]:
+        return attributes_of(self.partition_key)
+
+    @property
+    def sort_keys(self) -> tuple[KeyAttribute, ...]:
+        return attributes_of(self.sort_key)
+
+    @property
+    def key(self) -> tuple[KeyAttribute, ...]:
+        return self.partition_keys + self.sort_keys
 
 
 PhysicalName = Annotated[
@@ -81,14 +119,52 @@ PhysicalName = Annotated[
 ]
 
 
-class TableConfig(KeyedConfig, TableOptions):  # type: ignore[misc]  # both are frozen
+KmsKey = Annotated[
+    str,
+    BeforeValidator(lambda arn: arn.strip() if isinstance(arn, str) else arn),
+    matching(
+        r"arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+",
+        'give an ARN such as "arn:aws:kms:REGION:ACCOUNT:key/ID": IAM cannot grant by an alias',
+    ),
+]
+TableClass = Literal["standard", "standard-infrequent-access"]
+
+
+def _hyphenated(value: Any) -> Any:
+    """DynamoDB's own spelling is STANDARD_INFREQUENT_ACCESS."""
+    return value.replace("_", "-") if isinstance(value, str) else value
+
+
+class TableConfig(Section, TableOptions):  # type: ignore[misc]  # both are frozen
+    partition_key: Key
+    sort_key: Key | None = None
     existing: PhysicalName | None = None
     """A table that the stacks use but do not manage. The other keys must describe it."""
     consistency: Annotated[Consistency, Folded] = "eventual"
     ttl_attribute: AttributeName | None = None
+    table_class: Annotated[TableClass, Folded, BeforeValidator(_hyphenated)] = "standard"
+    kms_keys: dict[RegionName, KmsKey] = Field(default={})
     capacity: Capacity = Capacity()
+    warm_throughput: WarmThroughput = WarmThroughput()
     cache: TableCacheConfig = TableCacheConfig()
     indexes: dict[IndexName, IndexConfig] = Field(default={}, max_length=MAX_INDEXES)
+    local_indexes: dict[IndexName, LocalIndexConfig] = Field(
+        default={}, max_length=MAX_LOCAL_INDEXES
+    )
+
+    @property
+    def key(self) -> tuple[KeyAttribute, ...]:
+        return (self.partition_key, *attributes_of(self.sort_key))
+
+    @property
+    def all_indexes(self) -> dict[str, IndexConfig]:
+        """Each local one is described as a global one with the table's partition key."""
+        return self.indexes | {
+            name: IndexConfig.model_construct(
+                partition_key=self.partition_key, sort_key=each.sort_key, projection=each.projection
+            )
+            for name, each in self.local_indexes.items()
+        }
 
     @property
     def sharded_indexes(self) -> list[str]:
@@ -96,9 +172,8 @@ class TableConfig(KeyedConfig, TableOptions):  # type: ignore[misc]  # both are 
 
     def stored_partition_key(self, index: str) -> tuple[KeyAttribute, ...]:
         """An index's partition key as DynamoDB has it, with the hidden attribute if sharded."""
-        visible = self.indexes[index].partition_key
-        hidden = KeyAttribute(shard_attribute(index), "N")
-        return (visible, hidden) if self.indexes[index].shards else (visible,)
+        settings, hidden = self.all_indexes[index], KeyAttribute(shard_attribute(index), "N")
+        return (*settings.partition_keys, hidden) if settings.shards else settings.partition_keys
 
     def index_capacity(self, index: str) -> Capacity:
         own = self.indexes[index].capacity.model_dump(exclude_none=True)

@@ -119,9 +119,10 @@ class Keys:
     def partition(self, table: Table, value: Value) -> str:
         return self._token(table, b"partition " + key_bytes(table.partition_key, value))
 
-    def index_partition(self, table: Table, index: Index, value: Value) -> str:
-        subject = b"index %b %b" % (index.name.encode(), key_bytes(index.partition_key, value))
-        return self._token(table, subject)
+    def index_partition(self, table: Table, index: Index, item: Item) -> str:
+        first, *more = index.partition_keys
+        value = identity(index.partition_keys, item) if more else key_bytes(first, item[first.name])
+        return self._token(table, b"index %b %b" % (index.name.encode(), value))
 
     def table(self, table: Table) -> str:
         return self._token(table, b"table " + table.name.encode())
@@ -133,9 +134,9 @@ class Keys:
     def pages_holding(self, table: Table, image: Item) -> list[str]:
         """The tokens of the pages that an item may be on, as far as its attributes tell."""
         tokens = [self.table(table), self.partition(table, image[table.partition_key.name])]
-        for index in table.indexes.values():
+        for index in table.global_indexes.values():
             if index.holds(image):
-                tokens.append(self.index_partition(table, index, image[index.partition_key.name]))
+                tokens.append(self.index_partition(table, index, image))
         return tokens
 
     def _token(self, table: Table, subject: bytes) -> str:

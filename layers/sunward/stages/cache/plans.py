@@ -6,7 +6,12 @@ from typing import Protocol
 
 from sunward.core.batches import add_zero_capacity
 from sunward.core.errors import MALFORMED
-from sunward.core.expressions import MAX_EXPRESSION_LENGTH, also_projecting, queried_partition
+from sunward.core.expressions import (
+    MAX_EXPRESSION_LENGTH,
+    also_projecting,
+    queried_key,
+    queried_partition,
+)
 from sunward.core.pipeline import Params, Request
 from sunward.core.schema import Catalog, Table, if_describable
 from sunward.core.values import Item, identity
@@ -63,7 +68,7 @@ class Single:
 
     @property
     def has_strong_table(self) -> bool:
-        return self._table.is_strong and "IndexName" not in self._params
+        return self._table.is_strong and self._table.serves_strongly(self._params)
 
     def entry(self, position: int) -> Entry:
         return Entry(self.slots[0], self._ttl, self._settle)
@@ -71,7 +76,7 @@ class Single:
     def narrowed(self, missing: Sequence[int]) -> Params:
         # Read consistently, or a stale answer could be cached for the whole TTL.
         params = self._params
-        return params if "IndexName" in params else {**params, "ConsistentRead": True}
+        return {**params, "ConsistentRead": True} if self._table.serves_strongly(params) else params
 
     def answers(self, missing: Sequence[int], fetched: Params) -> list[Params | None]:
         if not self._is_for_the_key(fetched.get("Item", {})):
@@ -83,7 +88,7 @@ class Single:
             return fetched
         response = answers[0] or {}
         if "ReturnConsumedCapacity" in self._params:
-            add_zero_capacity(self._params, response, self._table.indexes)
+            add_zero_capacity(self._params, response, self._table.global_indexes)
         return response
 
     def _is_for_the_key(self, item: Item) -> bool:
@@ -227,21 +232,21 @@ class Planner:
         # A separate key from 0.1.0's pages, as 0.1.0 would reject this `LastEvaluatedKey`.
         kind = f"Sharded{request.operation}" if index and index.shards else request.operation
         slot = token, f"{token}:{kind}:{request_name(params)}{table.answer_suffix}"
-        settle = self.settle if "IndexName" in params and not table.caching.keep_pages else 0
+        settle = 0 if table.serves_strongly(params) or table.caching.keep_pages else self.settle
         return Single(params, table, self.keys, slot, table.caching.query_ttl, settle)
 
     def _page_token(self, table: Table, params: Params) -> str:
         """The narrowest token that every write to the page deletes. Falls back to the table's."""
         if table.caching.keep_pages:
             return self.keys.kept_pages(table)
-        if "IndexName" not in params:
+        if table.serves_strongly(params):
             if value := queried_partition(params, table.partition_key.name):
                 return self.keys.partition(table, value)
         # Only a stream can tell which index partition an item has left.
         elif (
             table.streamed
             and (index := table.indexes.get(params["IndexName"]))
-            and (value := queried_partition(params, index.partition_key.name))
+            and (partition := queried_key(params, index.partition_keys))
         ):
-            return self.keys.index_partition(table, index, value)
+            return self.keys.index_partition(table, index, partition)
         return self.keys.table(table)

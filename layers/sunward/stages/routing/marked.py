@@ -1,7 +1,7 @@
 """Read your writes: a read of what this region has just forwarded a write of goes to the owner."""
 
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ from sunward.core.clock import Clock
 from sunward.core.errors import MALFORMED
 from sunward.core.operations import reads_in, tables_in
 from sunward.core.pipeline import Markers, Meter, Params, Reply, Request, Stage
+from sunward.core.schema import Table
 from sunward.core.sockets import until
 from sunward.ownership import Ownership, Scope, Scopes
 from sunward.protocol import COMPARISON_ID
@@ -26,10 +27,11 @@ OWNER_SECONDS = 2.0
 """The longest that an eventual read waits for the owner. It allows for a cold start there."""
 
 
-def is_covered(request: Request) -> bool:
-    """Whether it reads items by key, or queries a table. An index cannot be read strongly."""
-    is_by_key = request.operation in ("GetItem", "BatchGetItem", "Query")
-    return is_by_key and "IndexName" not in request.params
+def is_covered(request: Request, table: Table | None = None) -> bool:
+    """Whether it reads items by key, or queries a table or one of the local indexes of `table`."""
+    if request.operation not in ("GetItem", "BatchGetItem", "Query"):
+        return False
+    return table.serves_strongly(request.params) if table else "IndexName" not in request.params
 
 
 class OwnerReads:
@@ -79,6 +81,8 @@ class MarkedReadStage:
     """It follows the cache, so it sees only misses that met a marker, and reads that bypass it."""
 
     following: Stage
+    tables: Mapping[str, Table]
+    """By physical name."""
     scopes: Scopes
     ownership: Ownership
     forwarder: Forwarder
@@ -92,8 +96,8 @@ class MarkedReadStage:
 
     def send(self, request: Request) -> Reply:
         parts: dict[Scope, Params] | None = {}
-        if is_covered(request):
-            with suppress(*MALFORMED):  # DynamoDB will refuse it, and say why
+        with suppress(*MALFORMED):  # DynamoDB will refuse it, and say why
+            if is_covered(request, self.tables.get(request.params.get("TableName", ""))):
                 parts = self._marked_parts(request)
         if parts is None:
             return self._possibly_stale(request)

@@ -6,8 +6,8 @@ from typing import Any
 
 from sunward.core.expressions import unused_placeholder, with_placeholders
 from sunward.core.pipeline import Params
-from sunward.core.schema import MAX_PARTITION_KEY_BYTES, Index, KeyAttribute
-from sunward.core.values import Item, Value, key_bytes, sort_order
+from sunward.core.schema import MAX_PARTITION_KEY_BYTES, MAX_SORT_KEY_BYTES, Index, KeyAttribute
+from sunward.core.values import Item, Value, item_size, key_bytes, sort_order
 from sunward.stages.sharding.ranges import Bound, Range
 
 Conditions = dict[str, tuple[str, Sequence[Value]]]
@@ -25,6 +25,7 @@ _KEY_FIELDS = frozenset(
         "ScanIndexForward",
     }
 )
+_MOST_CLAUSES = 8
 _TOKEN = re.compile(r"[#:]?\w+|[<>]=|[^\s()]")
 _PLACEHOLDER = re.compile(r"[#:]\w+")
 _OPERATORS = {"=": "EQ", "<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
@@ -44,24 +45,34 @@ def in_shard(query: Params, stamp: Item) -> Params:
     return query
 
 
-def from_sort_key(query: Params, index: Index, start: Item, inclusive: bool) -> Params | None:
-    """The query, narrowed to begin at the sort key of `start`. None if nothing would be left.
+def from_sort_key(query: Params, index: Index, start: Item, inclusive: bool) -> list[Params]:
+    """Queries that, read in turn, give what `query` does from the sort key of `start` on.
+
+    Only a condition's last attribute may have a range. So a sort key (a, b) takes two queries:
+    the rest of this a, and then every later a.
 
     Raises one of `MALFORMED` if the query's own condition cannot be read.
     """
-    if not (sort_key := index.sort_key):
-        return query if inclusive else None
-    conditions = _conditions_of(query)
-    whole = Range()
-    if sort_key.name in conditions:
-        operator, values = conditions[sort_key.name]
-        whole = Range.of(operator, [sort_order(as_stored(sort_key, each)) for each in values])
-    bound = Bound(sort_order(start[sort_key.name]), inclusive)
-    if not (rest := whole.starting_at(bound, query.get("ScanIndexForward", True)).condition()):
-        return None
-    operator, bounds = rest
-    conditions[sort_key.name] = operator, [_typed(sort_key, each) for each in bounds]
-    return with_conditions(query, conditions)
+    if not index.sort_keys:
+        return [query] if inclusive else []
+    conditions, forward = _conditions_of(query), query.get("ScanIndexForward", True)
+    queries, room = [], MAX_SORT_KEY_BYTES
+    for attribute in index.sort_keys:
+        whole, value = Range(room=room), start[attribute.name]
+        if attribute.name in conditions:
+            operator, values = conditions[attribute.name]
+            bounds = [sort_order(as_stored(attribute, each)) for each in values]
+            whole = Range.of(operator, bounds, room)
+        bound = Bound(sort_order(value), inclusive and attribute == index.sort_keys[-1])
+        if rest := whole.starting_at(bound, forward).condition():
+            operator, bounds = rest
+            narrowed = {attribute.name: (operator, [_typed(attribute, each) for each in bounds])}
+            queries.append(with_conditions(query, conditions | narrowed))
+        if not whole.holds(bound.value):
+            break
+        conditions[attribute.name] = "EQ", [value]
+        room -= item_size({"": value})  # the attributes of a sort key share its limit
+    return queries[::-1]
 
 
 def with_conditions(query: Params, conditions: Conditions) -> Params:
@@ -137,7 +148,7 @@ def _conditions_of(query: Params) -> Conditions:
 
 def _clauses(tokens: list[str]) -> Iterator[tuple[str, str, list[str]]]:
     """Only AND can join clauses, so parentheses are ignored. DynamoDB checks the rest."""
-    for _ in ("partition key", "sort key"):
+    for _ in range(_MOST_CLAUSES):
         match tokens:
             case [_, name, ",", prefix, *rest]:
                 yield name, "BEGINS_WITH", [prefix]

@@ -60,7 +60,7 @@ class Locator:
     def _near(self, key: Item, reads: Reads, limit: int, shard: int) -> list[Item]:
         """A few of the shard's keys. They include `key`, if the shard holds it."""
         index, stamped = self._index, stamp(self._index, shard)
-        partition = {index.partition_key.name: key[index.partition_key.name], **stamped}
+        partition = {name: key[name] for name, _ in index.partition_keys} | stamped
         equal: Conditions = {name: ("EQ", [value]) for name, value in partition.items()}
         names = {f"#{at}": name for at, (name, _) in enumerate(self._key)}
         query = {
@@ -71,8 +71,9 @@ class Locator:
             "Limit": 1,
         }
         onwards = equal.copy()
-        if index.sort_key:
-            onwards[index.sort_key.name] = "GE", [key[index.sort_key.name]]
+        for attribute in index.sort_keys:
+            operator = "GE" if attribute == index.sort_keys[-1] else "EQ"
+            onwards[attribute.name] = operator, [key[attribute.name]]
         items = reads.peek(with_conditions(query, onwards) | {"Limit": limit})
         tied = items and identity(index.key, items[-1]) == identity(index.key, key)
         if not tied or self._is_among(key, items):

@@ -43,7 +43,7 @@ class Merge:
         self._first = min if self._forward else max
         self._limit = query.get("Limit", math.inf)
         # Short pages query all shards at once. With no sort key, one shard may fill the page.
-        self._is_short = self._limit <= 2 * index.shards and index.sort_key is not None
+        self._is_short = self._limit <= 2 * index.shards and bool(index.sort_keys)
         self._is_projected = not query.keys().isdisjoint(PROJECTIONS)
         self._counting = query.get("Select") == "COUNT"
         # A count needs the items too: only the merge can tell which of them the page holds.
@@ -60,9 +60,9 @@ class Merge:
         self._tied = 0
         """How many of the items have the latest rank."""
         self.taken: list[Step] = []
-        if not index.sort_key:  # the whole partition is one tie
+        if not index.sort_keys:  # the whole partition is one tie
             for shard in self._shards:
-                shard.start_at(shard.rank_of({}), self._query)
+                shard.start_at(shard.rank_of({}), [self._query])
 
     def start_after(self, key: Item, number: int) -> None:
         own = self._shards[number]

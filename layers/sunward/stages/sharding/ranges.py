@@ -10,7 +10,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-_MAX_SORT_KEY_BYTES = 1024
+from sunward.core.schema import MAX_SORT_KEY_BYTES
+
 _NUMBERS = decimal.Context(prec=38, Emin=-130, Emax=125, traps=[])
 _SMALLEST_NUMBER = decimal.Decimal("1E-130")
 _SURROGATES = range(0xD800, 0xE000)
@@ -27,47 +28,56 @@ class Bound(NamedTuple):
 class Range(NamedTuple):
     low: Bound | None = None
     high: Bound | None = None
+    room: int = MAX_SORT_KEY_BYTES
+    """The most bytes that a value can have."""
 
     @classmethod
-    def of(cls, operator: str, values: Sequence[Any]) -> "Range":
+    def of(cls, operator: str, values: Sequence[Any], room: int = MAX_SORT_KEY_BYTES) -> "Range":
         """The operators are those of `KeyConditions`."""
         match operator, values:
             case "EQ", [value]:
-                return cls(Bound(value, True), Bound(value, True))
+                return cls(Bound(value, True), Bound(value, True), room)
             case "GT" | "GE", [value]:
-                return cls(low=Bound(value, operator == "GE"))
+                return cls(Bound(value, operator == "GE"), None, room)
             case "LT" | "LE", [value]:
-                return cls(high=Bound(value, operator == "LE"))
+                return cls(None, Bound(value, operator == "LE"), room)
             case "BETWEEN", [low, high]:
-                return cls(Bound(low, True), Bound(high, True))
+                return cls(Bound(low, True), Bound(high, True), room)
             case "BEGINS_WITH", [prefix]:
-                return cls(Bound(prefix, True), Bound(_last_with_prefix(prefix), True))
+                return cls(Bound(prefix, True), Bound(_last_with_prefix(prefix, room), True), room)
         raise ValueError("not a condition on a sort key")
 
     def starting_at(self, start: Bound, forward: bool) -> "Range":
         """What is left of the range for a reader that has reached `start`."""
         if forward:
             low = max(start, self.low or start, key=lambda each: (each.value, not each.inclusive))
-            return Range(low, self.high)
-        return Range(self.low, min(start, self.high or start))
+            return self._replace(low=low)
+        return self._replace(high=min(start, self.high or start))
+
+    def holds(self, value: Any) -> bool:
+        at = Bound(value, True)
+        return self.starting_at(at, True).starting_at(at, False)[:2] == (at, at)
 
     def condition(self) -> tuple[str, list[Any]] | None:
         """The operator and its values, for a range with a bound. None if it holds no key."""
         if self.low and self.high:
-            low = self.low.value if self.low.inclusive else _adjacent(self.low.value, 1)
-            high = self.high.value if self.high.inclusive else _adjacent(self.high.value, -1)
-            return None if low is None or high is None or low > high else ("BETWEEN", [low, high])
+            low, high = _within(self.low, 1, self.room), _within(self.high, -1, self.room)
+            if low is None or high is None or low > high:
+                return None
+            return ("EQ", [low]) if low == high else ("BETWEEN", [low, high])
         if self.low:
             return "GE" if self.low.inclusive else "GT", [self.low.value]
         assert self.high
         return "LE" if self.high.inclusive else "LT", [self.high.value]
 
 
-def _adjacent(value: Any, step: int) -> Any:
-    """The next possible key above (1) or below (-1), or None."""
-    if isinstance(value, decimal.Decimal):
-        return _adjacent_number(value, step)
-    return _next_text(value) if step > 0 else _previous_text(value)
+def _within(bound: Bound, step: int, room: int) -> Any:
+    """The bound's key, or if that is excluded the next above (1) or below (-1), or None."""
+    if bound.inclusive:
+        return bound.value
+    if isinstance(bound.value, decimal.Decimal):
+        return _adjacent_number(bound.value, step)
+    return _next_text(bound.value, room) if step > 0 else _previous_text(bound.value, room)
 
 
 def _adjacent_number(value: decimal.Decimal, step: int) -> decimal.Decimal | None:
@@ -79,21 +89,21 @@ def _adjacent_number(value: decimal.Decimal, step: int) -> decimal.Decimal | Non
     return adjacent if adjacent.is_finite() else None
 
 
-def _next_text(text: Any) -> Any:
-    if _room(text) > 0:
+def _next_text(text: Any, room: int) -> Any:
+    if _size(text) < room:
         return _extended(text, 0, 1)
     while text:
         text, last = text[:-1], ord(text[-1:])
         if last < (sys.maxunicode if isinstance(text, str) else 0xFF):
             following = _extended(text, last + 1, 1)
-            if _room(following) >= 0:
+            if _size(following) <= room:
                 return following
     return None
 
 
-def _previous_text(text: Any) -> Any:
+def _previous_text(text: Any, room: int) -> Any:
     text, last = text[:-1], ord(text[-1:])
-    return _last_with_prefix(_extended(text, last - 1, -1)) if last else text or None
+    return _last_with_prefix(_extended(text, last - 1, -1), room) if last else text or None
 
 
 def _extended(text: Any, code: int, step: int) -> Any:
@@ -103,12 +113,12 @@ def _extended(text: Any, code: int, step: int) -> Any:
     return text + (chr(code) if isinstance(text, str) else bytes([code]))
 
 
-def _last_with_prefix(prefix: Any) -> Any:
-    room = max(_room(prefix), 0)
+def _last_with_prefix(prefix: Any, room: int) -> Any:
+    left = max(room - _size(prefix), 0)
     if isinstance(prefix, str):
-        return prefix + _LAST_CHARACTERS[4] * (room // 4) + _LAST_CHARACTERS[room % 4]
-    return prefix + b"\xff" * room
+        return prefix + _LAST_CHARACTERS[4] * (left // 4) + _LAST_CHARACTERS[left % 4]
+    return prefix + b"\xff" * left
 
 
-def _room(text: str | bytes) -> int:
-    return _MAX_SORT_KEY_BYTES - len(text.encode() if isinstance(text, str) else text)
+def _size(text: str | bytes) -> int:
+    return len(text.encode() if isinstance(text, str) else text)

@@ -36,7 +36,8 @@ class Shard:
         self._index = index
         self._key = key
         self._stamp = stamp(index, number)
-        self._query = in_shard(query, self._stamp)
+        self._queries = deque([query])
+        """Read in turn. There are several only from a start key, with several sort attributes."""
         self._fetched: Position = "start"
         self._taken: Position = "start"
         self._reached = Rank(-1 if query.get("ScanIndexForward", True) else 1)
@@ -47,12 +48,12 @@ class Shard:
         if isinstance(position, dict):
             self._reached = self.rank_of(position)
 
-    def start_at(self, rank: Rank, query: Params | None) -> None:
-        """`query` finds nothing that comes before `rank`. None is a query that finds nothing."""
-        if query is None:
-            self.start_after("end")
+    def start_at(self, rank: Rank, queries: list[Params]) -> None:
+        """`queries` find nothing that comes before `rank`."""
+        if queries:
+            self._queries, self._reached = deque(queries), rank
         else:
-            self._query, self._reached = in_shard(query, self._stamp), rank
+            self.start_after("end")
 
     @property
     def has_more(self) -> bool:
@@ -69,11 +70,10 @@ class Shard:
         return self._taken if self.steps else self._fetched
 
     def rank_of(self, key: Item) -> Rank:
-        sort_key = self._index.sort_key
-        return Rank(0, sort_order(key[sort_key.name]) if sort_key else 0, self.number)
+        return Rank(0, [sort_order(key[name]) for name, _ in self._index.sort_keys], self.number)
 
     def query(self, limit: int) -> Params:
-        query = {**self._query, "Limit": limit}
+        query = {**in_shard(self._queries[0], self._stamp), "Limit": limit}
         if isinstance(self._fetched, dict):
             query["ExclusiveStartKey"] = self._fetched | self._stamp
         return query
@@ -85,6 +85,9 @@ class Shard:
         if last_key := page.get("LastEvaluatedKey"):
             self.steps.append(self._step(last_key, None))
             self._fetched, self._reached = self.steps[-1].key, self.steps[-1].rank
+        elif len(self._queries) > 1:
+            self._queries.popleft()
+            self._fetched, self._reached = "start", steps[-1].rank if steps else self._reached
         else:
             self._fetched = "end"
         return [step.size for step in steps]

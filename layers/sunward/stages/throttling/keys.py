@@ -5,8 +5,9 @@ assumed not to, until that index throttles the request.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from sunward.core.diagnosis import Diagnosis
@@ -14,7 +15,7 @@ from sunward.core.errors import MALFORMED
 from sunward.core.expressions import assigned_value, queried_partition
 from sunward.core.operations import READS, Write, keys_in, reads_in, writes_in
 from sunward.core.pipeline import Params, Request
-from sunward.core.schema import Catalog, Keyed, Table, if_describable
+from sunward.core.schema import Catalog, Index, Table, if_describable
 from sunward.core.values import Value, key_bytes
 
 ALL_PARTITIONS = b""
@@ -61,39 +62,40 @@ def table_partitions(request: Request, catalog: Catalog) -> set[ThrottleKey]:
 
 
 def _written(table: Table, write: Write) -> Iterator[ThrottleKey]:
+    """A local index shares its table's partitions and capacity, so it has no keys of its own."""
+
     def value_of(name: str) -> Value | None:
         return write.attributes.get(name) or assigned_value(write.params, name)
 
-    yield from _keys_for(table, table, "write", value_of(table.partition_key.name))
-    for index in table.indexes.values():
-        value = value_of(index.partition_key.name)
+    yield from _keys_for(table, None, "write", value_of)
+    for index in table.global_indexes.values():
         if write.action == "Put":
             touches = index.holds(write.attributes)
         else:
             touches = any(assigned_value(write.params, name) for name, _ in index.key)
         if touches:
-            yield from _keys_for(table, index, "write", value, value_of(index.shard_attribute))
+            yield from _keys_for(table, index, "write", value_of)
 
 
 def _read(table: Table, read: Params) -> Iterator[ThrottleKey]:
     if keys := keys_in(read):
         for key in keys:
-            yield from _keys_for(table, table, "read", key[table.partition_key.name])
-    elif "IndexName" not in read:
-        value = queried_partition(read, table.partition_key.name)
-        yield from _keys_for(table, table, "read", value)
+            yield from _keys_for(table, None, "read", key.__getitem__)
+    elif table.serves_strongly(read):
+        yield from _keys_for(table, None, "read", partial(queried_partition, read))
     elif index := table.indexes.get(read["IndexName"]):
-        value = queried_partition(read, index.partition_key.name)
-        shard = queried_partition(read, index.shard_attribute)
-        yield from _keys_for(table, index, "read", value, shard)
+        yield from _keys_for(table, index, "read", partial(queried_partition, read))
 
 
 def _keys_for(
-    table: Table, keyed: Keyed, access: str, value: Value | None, shard: Value | None = None
+    table: Table, index: Index | None, access: str, value_of: Callable[[str], Value | None]
 ) -> Iterator[ThrottleKey]:
-    index = None if keyed is table else keyed.name
-    yield ThrottleKey(table.arn, index, access, ALL_PARTITIONS)
-    if value:
-        number = shard["N"].encode() if shard else b""
-        partition = number + b"=" + key_bytes(keyed.partition_key, value)
-        yield ThrottleKey(table.arn, index, access, partition)
+    index_name = index.name if index else None
+    yield ThrottleKey(table.arn, index_name, access, ALL_PARTITIONS)
+    shard = value_of(index.shard_attribute) if index else None
+    parts = [shard["N"].encode() if shard else b""]
+    for attribute in (index or table).partition_keys:
+        if not (value := value_of(attribute.name)):
+            return
+        parts.append(key_bytes(attribute, value))
+    yield ThrottleKey(table.arn, index_name, access, b"=".join(parts))

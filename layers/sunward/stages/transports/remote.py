@@ -30,10 +30,12 @@ from sunward.core.errors import (
 from sunward.core.operations import WRITES
 from sunward.core.pipeline import Params, Reply, Request
 from sunward.protocol import (
+    EVERYTHING,
     MAX_BODY_BYTES,
     ApiClient,
     Code,
     GatewayCode,
+    Grant,
     Header,
     Route,
     lambda_refusal,
@@ -70,12 +72,14 @@ class RemoteTransport:
         model: ServiceModel,
         clock: Clock,
         validate: bool = True,
+        grant: Grant = EVERYTHING,
     ) -> None:
         """Without `validate`, botocore's validation is skipped and DynamoDB's applies."""
         self.api = ApiClient(url, region, session, (_CONNECT_SECONDS, _LONGEST_WAIT), clock)
         self._model = model
         self._clock = clock
         self._serializer = create_serializer("json", validate)
+        self._grant = grant
         self._use_path_until = 0.0
 
     def send(self, request: Request) -> Reply:
@@ -141,6 +145,8 @@ class RemoteTransport:
         refuses without doing anything, and the operation has to go in the path.
         """
         headers[Header.OPERATION] = request.operation
+        if self._grant != EVERYTHING:
+            return self._post(self._grant.path(request.operation), request, body, headers)
         if not (remembered := self._clock.monotonic() < self._use_path_until):
             response = self._post(Route.DYNAMODB.path, request, body, headers)
             if not _is_unknown_operation(response):

@@ -21,7 +21,7 @@ TABLE = Table(
     KeyAttribute("customerId", "S"),
     KeyAttribute("orderId", "S"),
     arn="arn",
-    indexes={"by-status": Index("by-status", KeyAttribute("status", "S"), None)},
+    indexes={"by-status": Index("by-status", (KeyAttribute("status", "S"),))},
 )
 NUMBERS = "12"
 

@@ -79,7 +79,7 @@ class Simulation:
         forwarder = Forwarder(ownership, lambda *_: remote, unmetered, self, markers)
         stage = SimpleNamespace(send=self._ask_replica)
         stage = MarkedReadStage(
-            stage, scopes, ownership, forwarder, markers, "here", unmetered, self
+            stage, {}, scopes, ownership, forwarder, markers, "here", unmetered, self
         )
         catalog = FixedCatalog([TABLE])
         stage = CacheStage(stage, store, catalog, CacheOptions(), "here", unmetered, self)

@@ -37,11 +37,13 @@ _session = cache(boto3.Session)  # a new one takes long to load its models
 
 
 class Twins:
-    def __init__(self, emulator, directory, cleanup, sort_key="at", projection="all"):
+    def __init__(self, emulator, directory, cleanup, sort_key="at", projection="all", keys=None):
+        """`keys` gives both of the indexes' keys, as in a config."""
         self._emulator, self._directory, self._cleanup = emulator, directory, cleanup
         self._name = f"twins{next(_NUMBERS)}"
         self._index = f'partition_key = "kind", projection = "{projection}"'
         self._index += f', sort_key = "{sort_key}"' if sort_key else ""
+        self._index = keys or self._index
         self.sort_key = sort_key and sort_key.partition(":")[0]
         self.key = {"kind", "id", "part", self.sort_key} - {None}
         self.requests = self.scanned = self.units = 0

@@ -56,10 +56,16 @@ def _dax_can_serve(catalog: Catalog, table_name: str, read: Params, request: Req
     # The library joins the key conditions with the filter's operator too.
     joins_keys_with_or = "KeyConditions" in read and read.get("ConditionalOperator") == "OR"
     table = catalog.get(table_name, request)
-    # DAX's support for multi-attribute partition keys is undocumented.
-    index = table.indexes.get(read.get("IndexName", "")) if table else None
-    compound = index is not None and index.compound
+    compound = table is not None and _has_a_compound_key(table, read.get("IndexName", ""))
     return not (table_name.startswith("arn:") or joins_keys_with_or or compound)
+
+
+def _has_a_compound_key(table: Table, index_name: str) -> bool:
+    """DAX's support for keys of several attributes is undocumented."""
+    if not (index := table.indexes.get(index_name)):
+        return False
+    has_stamp = index.shards or index.shows_stamp
+    return bool(has_stamp or index.partition_keys[1:] or index.sort_keys[1:])
 
 
 def _is_invalid_unnoticed(request: Request, catalog: Catalog) -> bool:

@@ -91,7 +91,7 @@ class DaxTransport:
                 response[field] = {arns.get(name, name): v for name, v in response[field].items()}
         if operation not in WRITES:
             table = "IndexName" in params and self._catalog.get(params["TableName"], request)
-            add_zero_capacity(request.params, response, table.indexes if table else ())
+            add_zero_capacity(request.params, response, table.global_indexes if table else ())
         return Reply(response, self._region)
 
     def _replace_arns(self, request: Request, params: Params) -> dict[str, str]:

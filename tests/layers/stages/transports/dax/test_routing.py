@@ -2,14 +2,16 @@
 
 import contextlib
 import time
+from dataclasses import replace
 
 import botocore.session
 import pytest
 from botocore.exceptions import ClientError
 
-from sunward.core import KeyAttribute, Request, Table
+from sunward.core import Index, KeyAttribute, Request, Table
 from sunward.core.schema import FixedCatalog
 from sunward.stages.transports.dax import DaxTransport
+from sunward.stages.transports.dax.routing import goes_through_dax
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 from tests.layers.stages.transports.dax.fake_node import key_of
 from tests.layers.stages.transports.dax.items import NOTHING, ONE, PUT, batch_written, item, key
@@ -126,3 +128,19 @@ def test_another_accounts_table_is_not_taken_for_its_namesake(node, send):
     with contextlib.suppress(ClientError):
         send(catalog, "PutItem", PUT | {"TableName": theirs})
     assert node.sign_ins == []
+
+
+@pytest.mark.parametrize(
+    ("index", "is_through_dax"),
+    [
+        (Index("one", ORDERS.key[:1], ORDERS.key[1:], is_local=True), True),
+        (Index("one", ORDERS.key[:1], shards=2), False),
+        (Index("one", ORDERS.key[:1], shows_stamp=True), False),
+        (Index("one", ORDERS.key), False),
+        (Index("one", (KeyAttribute("other", "S"),), ORDERS.key), False),
+    ],
+)
+def test_an_index_with_a_key_of_several_attributes_is_read_round_dax(index, is_through_dax):
+    catalog = FixedCatalog([replace(ORDERS, indexes={"one": index})])
+    scan = Request("Scan", {"TableName": "orders", "IndexName": "one"}, 0)
+    assert goes_through_dax(scan, catalog) == is_through_dax

@@ -1,0 +1,35 @@
+"""Answers in DynamoDB's own protocol, as the API and the proxy give them."""
+
+from datetime import datetime
+
+import orjson
+from botocore.exceptions import ClientError
+
+from sunward.core.errors import details, message_of
+from sunward.core.operations import SERVED
+from sunward.core.pipeline import Params
+from sunward.core.wire import to_base64
+
+CONTENT_TYPE = "application/x-amz-json-1.0"
+
+LIST_TABLES = "ListTables"
+OPERATIONS = sorted({*SERVED, LIST_TABLES})
+
+
+def render_json(response: Params) -> bytes:
+    response.pop("ResponseMetadata", None)
+    return orjson.dumps(response, _wire_form, orjson.OPT_PASSTHROUGH_DATETIME)
+
+
+def _wire_form(value: bytes | datetime) -> str | float:
+    return value.timestamp() if isinstance(value, datetime) else to_base64(value)
+
+
+def render_error(exception: str, fields: Params) -> bytes:
+    return render_json({"__type": f"com.amazonaws.dynamodb.v20120810#{exception}", **fields})
+
+
+def error_fields(error: ClientError) -> Params:
+    fields = {name: part for name, part in details(error).items() if name != "Error"}
+    fields.setdefault("Message" if "Message" in fields else "message", message_of(error))
+    return fields
