@@ -1,5 +1,7 @@
 """`POST /admin/backfill`: a few seconds of stamping one segment of a table."""
 
+from itertools import chain
+
 import orjson
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -42,7 +44,7 @@ def backfill(stamper: Stamper, clock: Clock, call: Call) -> Answer:
 
 
 def _scan(table: Table, segment: int, segments: int) -> Params:
-    keys = (name for keyed in (table, *table.sharded_indexes) for name, _ in keyed.key)
+    keys = (name for name, _ in chain(table.key, *(each.key for each in table.sharded_indexes)))
     names = {f"#{at}": name for at, name in enumerate(sorted({*keys, *table.stamps}))}
     return {
         "TableName": table.name,

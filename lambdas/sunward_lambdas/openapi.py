@@ -1,14 +1,23 @@
 """The OpenAPI document, which names the configured tables and their keys."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from sunward.core import SERVED, KeyAttribute, Keyed, Table
-from sunward.protocol import Code, Function, Header, Permission, Route, with_braces
+from sunward.core import KeyAttribute, Keyed, Table
+from sunward.protocol import (
+    CONTENT_TYPE,
+    OPERATIONS,
+    Code,
+    Function,
+    Header,
+    Permission,
+    Route,
+    with_braces,
+)
 from sunward.runtime import Settings
-from sunward_lambdas.dynamodb import CONTENT_TYPE
 from sunward_lambdas.http import IF_MATCH, IF_NONE_MATCH
-from sunward_lambdas.rest import MAX_LIMIT
+from sunward_lambdas.rest import MAX_LIMIT, queried_attributes
 
 Json = dict[str, Any]
 
@@ -24,7 +33,7 @@ _ANSWERS = {
     Route.OWNERS: "Owners.",
     Route.PROBE: "It does.",
     Route.OPENAPI: "OpenAPI 3.",
-    Route.SIGN_IN: "Its home's endpoint, and credentials.",
+    Route.SIGN_IN: "A region's endpoint, and credentials for it.",
 }
 
 _SCHEMAS: Json = {
@@ -73,15 +82,15 @@ def describe(settings: Settings) -> Json:
             paths[_path(Route.INDEX_PAGE.path, name, index.name)] = _page_operation(name, index)
     paths |= _protocol_paths()
     for route in Route:
-        if "<table>" in route.path or route is Route.DYNAMODB:
+        if "<table>" in route.path or route in (Route.DYNAMODB, Route.DYNAMODB_WITHIN):
             continue
-        if route is not Route.SIGN_IN or settings.routing.write_mode.has_sign_in:
-            operation = _service_operation(route, list(settings.tables))
+        if route is not Route.SIGN_IN or settings.api.sign_in:
+            operation = _service_operation(route, settings)
             paths.setdefault(_path(route.path), {})[route.method.lower()] = operation
     return {
         "openapi": "3.0.3",
         "info": {"title": f"{settings.name} on Sunward", "version": "1"},
-        "servers": [{"url": "."}],
+        "servers": [{"url": ".", "description": "This region"}],
         "security": [{"iam": []}],
         "paths": paths,
         "components": {
@@ -130,7 +139,7 @@ def _problem(description: str) -> Json:
 def _operation(tag: str, route: Route, responses: Json, *parameters: Json, **more: Any) -> Json:
     return {
         "tags": [tag],
-        "summary": route.summary,
+        "summary": route.summary.replace("`", ""),  # a summary is not Markdown
         "parameters": list(parameters),
         "responses": {"default": _problem("Refused, or failed."), **responses},
         **more,
@@ -193,15 +202,28 @@ def _item_operations(name: str, table: Table) -> Json:
     }
 
 
+def _key_parameters(keyed: Keyed) -> Iterator[Json]:
+    attributes = queried_attributes(keyed)
+    if len(attributes) == 1:
+        yield _key_parameter("query", "key", attributes[0], ". Without it, a scan.")
+    else:
+        sizes = {"minItems": len(keyed.partition_keys), "maxItems": len(attributes)}
+        names = ", ".join(f"`{name}`" for name, _ in attributes)
+        schema = {"type": "array", "items": _TEXT, **sizes}
+        yield _parameter("query", "key", schema, f"{names}, in that order. Without it, a scan.")
+    bounds = {"begins_with": "begins with", "from": "is at least", "to": "is at most"}
+    match keyed.sort_keys:
+        case [only]:
+            for name, words in bounds.items():
+                if (name, only.type) != ("begins_with", "N"):
+                    yield _key_parameter("query", name, only, f" {words} this.")
+        case [_, *_]:
+            for name, words in bounds.items():
+                yield _parameter("query", name, _TEXT, f"The next attribute {words} this.")
+
+
 def _page_operation(name: str, keyed: Keyed) -> Json:
-    parameters = [_key_parameter("query", "key", keyed.partition_key, ". Without it, a scan.")]
-    if sort_key := keyed.sort_key:
-        if sort_key.type != "N":
-            parameters.append(
-                _key_parameter("query", "begins_with", sort_key, " begins with this.")
-            )
-        parameters.append(_key_parameter("query", "from", sort_key, " is at least this."))
-        parameters.append(_key_parameter("query", "to", sort_key, " is at most this."))
+    parameters = list(_key_parameters(keyed))
     limit = {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT}
     parameters += [
         _parameter("query", "order", {"type": "string", "enum": ["asc", "desc"]}, "By sort key."),
@@ -209,34 +231,37 @@ def _page_operation(name: str, keyed: Keyed) -> Json:
         _parameter("query", "cursor", _TEXT, "From the page before."),
         _NO_CACHE,
     ]
-    if isinstance(keyed, Table):
+    if isinstance(keyed, Table) or keyed.is_local:
         parameters.append(_CONSISTENT)
     page = _read("One page.", {"$ref": "#/components/schemas/Page"})
     return {"get": _operation(name, Route.TABLE_PAGE, page, *parameters)}
 
 
 def _protocol_paths() -> Json:
-    def post(*parameters: Json) -> Json:
+    def post(*parameters: Json, route: Route = Route.DYNAMODB) -> Json:
         document = {"type": "object"}
         responses = {
             "200": _content("DynamoDB's response.", document, CONTENT_TYPE),
             "default": _content("DynamoDB's error.", document, CONTENT_TYPE),
         }
         body = {"required": True, **_content("DynamoDB's request.", document, CONTENT_TYPE)}
-        return {
-            "post": _operation("dynamodb", Route.DYNAMODB, responses, *parameters, requestBody=body)
-        }
+        return {"post": _operation("dynamodb", route, responses, *parameters, requestBody=body)}
 
-    names = {"type": "string", "enum": sorted(SERVED)}
-    targets = {"type": "string", "enum": [f"DynamoDB_20120810.{name}" for name in sorted(SERVED)]}
+    names = {"type": "string", "enum": OPERATIONS}
+    targets = {"type": "string", "enum": [f"DynamoDB_20120810.{name}" for name in OPERATIONS]}
     named = _parameter("header", Header.OPERATION, names, "The operation.")
     target = _parameter("header", "X-Amz-Target", targets, f"In place of {Header.OPERATION}.")
     bare, with_operation = map(_path, Route.DYNAMODB.paths)
     in_path = _parameter("path", "operation", names, "The operation.")
-    return {with_operation: post(in_path), bare: post(named, target)}
+    tables = _parameter("path", "tables", _TEXT, "The only tables that it may use, joined by ~.")
+    return {
+        with_operation: post(in_path),
+        bare: post(named, target),
+        _path(Route.DYNAMODB_WITHIN.path): post(in_path, tables, route=Route.DYNAMODB_WITHIN),
+    }
 
 
-def _service_operation(route: Route, tables: list[str]) -> Json:
+def _service_operation(route: Route, settings: Settings) -> Json:
     document: Json = {"type": "object"}
     more: Json = {}
     responses = {"200": _content(_ANSWERS.get(route, "Its outcome."), document)}
@@ -246,8 +271,16 @@ def _service_operation(route: Route, tables: list[str]) -> Json:
     elif route is Route.BANDWIDTH:
         responses = {"200": _content("256 KB.", _TEXT, "text/plain")}
     elif route is Route.SIGN_IN:
-        fields = {"table": {"type": "string", "enum": tables}, "key": _TEXT}
-        schema = document | {"required": list(fields), "properties": fields}
+        table = {"type": "string", "enum": list(settings.tables)}
+        fields = {
+            "key": _TEXT,
+            "table": table,
+            "tables": {"type": "array", "items": table, "description": "In place of `table`."},
+            "read_only": {"type": "boolean"},
+            "region": {"type": "string", "enum": list(settings.regions)},
+        }
+        example = {"table": next(iter(settings.tables)), "key": "ada"}
+        schema = document | {"required": ["key"], "properties": fields, "example": example}
         more["requestBody"] = {"required": True, **_content("A partition key.", schema)}
     if route.permission is Permission.OPEN:
         more["security"] = []

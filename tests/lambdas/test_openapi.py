@@ -10,11 +10,12 @@ from tests.support.configs import ROOT
 from tests.support.local import http
 from tests.support.world import EU, YOUR_REGION, World
 
-SAMPLES = {"partition": "us%23ada", "sort": "1", "operation": "Scan"}
+SAMPLES = {"partition": "us%23ada", "sort": "1", "operation": "Scan", "tables": "users"}
 SCOPES = {"scopes": ["america"]}
 BODIES = {
     "/dynamodb": {"TableName": "users"},
     "/dynamodb/{operation}": {"TableName": "users"},
+    "/dynamodb/{operation}/{tables}": {"TableName": "users"},
     "/sign-in": {"table": "users", "key": "us#ada"},
     "/admin/backfill": {"table": "orders", "segment": 0, "segments": 1, "rate": 100},
     "/admin/control/begin": {**SCOPES, "to": EU},

@@ -1,14 +1,11 @@
 import re
 from collections.abc import Iterator
-from datetime import datetime
 
-import orjson
 from botocore.exceptions import ClientError, ParamValidationError
 from botocore.model import ServiceModel
 
 from sunward.core import (
     MALFORMED,
-    SERVED,
     WRITES,
     AccessDenied,
     InvalidRequest,
@@ -23,15 +20,23 @@ from sunward.core import (
     Value,
     aliases_of,
     code_of,
-    details,
     key_bytes,
-    message_of,
     status_of,
     tables_in,
-    wire,
     writes_in,
 )
-from sunward.protocol import PROBLEM_MEMBER, Code, Header
+from sunward.protocol import (
+    CONTENT_TYPE,
+    LIST_TABLES,
+    OPERATIONS,
+    PROBLEM_MEMBER,
+    Code,
+    Header,
+    error_fields,
+    render_error,
+    render_json,
+    split_tables,
+)
 from sunward.runtime import Settings
 from sunward_lambdas.dynamodb.requests import dry_run, parse_request
 from sunward_lambdas.http import (
@@ -41,11 +46,13 @@ from sunward_lambdas.http import (
     Problem,
     answer_problem,
     is_within_limit,
+    key_forbidden,
     quoted,
     read_within_limit,
+    signed_in_session,
 )
 
-CONTENT_TYPE = "application/x-amz-json-1.0"
+_MOST_LISTED = 100
 
 _EXCEPTIONS = {
     Code.MALFORMED_JSON: ("SerializationException", 400),
@@ -65,18 +72,20 @@ class DynamoDBViews:
         self._tables = aliases_of(settings.tables)
         self._dynamodb = dynamodb
 
-    def post(self, call: Call, operation: str = "") -> Answer:
+    def post(self, call: Call, operation: str = "", tables: str | None = None) -> Answer:
+        """`tables` confines the request to those. It is how IAM can grant some and not others."""
         operation = _operation(call, operation)
         params = parse_request(call.json(), self._model.operation_model(operation).input_shape)
+        within = list(call.settings.tables if tables is None else split_tables(tables))
         try:
-            return self._serve(call, operation, params)
+            if operation == LIST_TABLES:
+                return _answer(call, render_json(_list_tables(call, params, within)))
+            return self._serve(call, operation, params, within)
         except ClientError as error:
-            more = {name: part for name, part in details(error).items() if name != "Error"}
-            more.setdefault("Message" if "Message" in more else "message", message_of(error))
             retry = isinstance(error, Refusal) and status_of(error) == 503
-            return _error(call, code_of(error), status_of(error), more, retry)
+            return _error(call, code_of(error), status_of(error), error_fields(error), retry)
 
-    def _serve(self, call: Call, operation: str, params: Params) -> Answer:
+    def _serve(self, call: Call, operation: str, params: Params, within: list[str]) -> Answer:
         try:
             names = tables_in(params)
         except MALFORMED:
@@ -87,12 +96,15 @@ class DynamoDBViews:
         if not all(name in self._tables for name in names):
             message = "Requested resource not found"
             raise self._refusal(call, operation, params, TableNotFound, message)
+        allowed = {table.name for name, table in call.settings.tables.items() if name in within}
+        if not all(self._tables[name].name in allowed for name in names):
+            raise Problem(Code.FORBIDDEN, "The path leaves out a table of the body.", "Add it.")
         call.table = self._tables[names[-1]].name
         is_valid_write = operation in WRITES and self._has_valid_keys(operation, params)
         try:
             if operation in WRITES:
-                return _written(call, operation, _render(call.send(operation, params)))
-            return _answer(call, read_within_limit(call, operation, params, _render))
+                return _written(call, operation, render_json(call.send(operation, params)))
+            return _answer(call, read_within_limit(call, operation, params, render_json))
         except ParamValidationError as error:  # the DAX client does its own validation
             message = str(error)[:1000]
         except MALFORMED:
@@ -125,6 +137,17 @@ class DynamoDBViews:
                 yield attribute, write.attributes[attribute.name]
 
 
+def _list_tables(call: Call, params: Params, within: list[str]) -> Params:
+    if signed_in_session(call.event):
+        raise key_forbidden()
+    if not 1 <= (limit := params.get("Limit", _MOST_LISTED)) <= _MOST_LISTED:
+        raise InvalidRequest.of(LIST_TABLES, f"Limit is {limit}: give 1 to {_MOST_LISTED}.")
+    start = params.get("ExclusiveStartTableName", "")
+    names = sorted(name for name in call.settings.tables if name in within and name > start)
+    more = {"LastEvaluatedTableName": names[limit - 1]} if names[limit:] else {}
+    return {"TableNames": names[:limit], **more}
+
+
 def _operation(call: Call, in_path: str) -> str:
     targets = [target.rpartition(".")[2] for target in call.headers.values("X-Amz-Target")]
     named = {in_path, *targets, *call.headers.values(Header.OPERATION)} - {""}
@@ -133,11 +156,11 @@ def _operation(call: Call, in_path: str) -> str:
         hint = f"Name one, as in /dynamodb/GetItem, or in the header {Header.OPERATION}."
         raise Problem(Code.UNKNOWN_ROUTE, detail, hint)
     (operation,) = named
-    if operation not in SERVED:
+    if operation not in OPERATIONS:
         detail = f"This route does not serve {quoted(operation)}."
         if "Execute" in operation:
             detail += " PartiQL would slip past the cache and the item's owner."
-        raise Problem(Code.UNKNOWN_ROUTE, detail, f"Use {', '.join(sorted(SERVED))}.")
+        raise Problem(Code.UNKNOWN_ROUTE, detail, f"Use {', '.join(OPERATIONS)}.")
     return operation
 
 
@@ -163,15 +186,6 @@ def _written(call: Call, operation: str, body: bytes) -> Answer:
     return _error(call, ReturnValuesTooLarge.code, 400, fields)
 
 
-def _render(response: Params) -> bytes:
-    response.pop("ResponseMetadata", None)
-    return orjson.dumps(response, _wire_form, orjson.OPT_PASSTHROUGH_DATETIME)
-
-
-def _wire_form(value: bytes | datetime) -> str | float:
-    return value.timestamp() if isinstance(value, datetime) else wire.to_base64(value)
-
-
 def as_dynamodb_error(call: Call, problem: Problem) -> Answer:
     if problem.code is Code.UNSUPPORTED_MEDIA_TYPE:  # an HTTP-level error, which keeps its 415
         return answer_problem(call, problem)
@@ -183,7 +197,7 @@ def as_dynamodb_error(call: Call, problem: Problem) -> Answer:
 
 
 def _error(call: Call, exception: str, status: int, fields: Params, retry: bool = False) -> Answer:
-    body = _render({"__type": f"com.amazonaws.dynamodb.v20120810#{exception}", **fields})
+    body = render_error(exception, fields)
     if not is_within_limit(body):
         detail = f"DynamoDB answered {exception}, with more than the 6 MB a function can return."
         hint = "Nothing changed. Leave out ReturnValuesOnConditionCheckFailure."

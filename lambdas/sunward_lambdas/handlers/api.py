@@ -66,6 +66,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> ApiHandler:
     probes = ProbeAnswers(settings, dynamodb, pipeline, read_owners, clock)
     comparer = cache(partial(_comparer, settings, pipeline, ownership, opened, session, clock))
     document = cache(partial(_openapi, settings))
+    protocol = DynamoDBViews(dynamodb.client.meta.service_model, settings, dynamodb)
     views: dict[Route, ViewFunction] = {
         Route.GET_ITEM: get_item,
         Route.PUT_ITEM: put_item,
@@ -73,14 +74,15 @@ def build(settings: Settings, session: Session, clock: Clock) -> ApiHandler:
         Route.DELETE_ITEM: delete_item,
         Route.TABLE_PAGE: get_page,
         Route.INDEX_PAGE: get_page,
-        Route.DYNAMODB: DynamoDBViews(dynamodb.client.meta.service_model, settings, dynamodb).post,
+        Route.DYNAMODB: protocol.post,
+        Route.DYNAMODB_WITHIN: protocol.post,
         Route.OWNERS: partial(_owners, ownership),
         Route.PROBE: probes.get,
         Route.COMPARE: lambda call: comparer().post(call),
         Route.BANDWIDTH: _bandwidth,
         Route.OPENAPI: lambda call: call.answer(200, document()),
     }
-    errors = {Route.DYNAMODB: as_dynamodb_error}
+    errors = dict.fromkeys((Route.DYNAMODB, Route.DYNAMODB_WITHIN), as_dynamodb_error)
     http = HttpHandler(Function.API, views, settings, pipeline, metrics, clock, errors)
     return ApiHandler(http, probes)
 

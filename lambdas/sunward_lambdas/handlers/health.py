@@ -10,7 +10,7 @@ from botocore.session import Session
 
 from sunward.core import Clock, Stopwatch, concurrently, is_throttle
 from sunward.ownership import PRIMARY, ControlTable
-from sunward.protocol import Header, Route
+from sunward.protocol import Header, Route, function_cors
 from sunward.runtime import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 from sunward_lambdas.handlers import entry_point
@@ -58,6 +58,7 @@ class Health:
         for_writes = event["path"].rstrip("/").endswith(Route.WRITES_HEALTH.path)
         checks = [self._reachable, self._owner] if for_writes and self._owner else [self._reachable]
         healthy = all(concurrently(_CachedCheck.current, checks))
+        headers = {name.lower(): text for name, text in (event.get("headers") or {}).items()}
         body = '{"status":"ok"}' if healthy else '{"status":"unavailable"}'
         return {
             "statusCode": 200 if healthy else 503,
@@ -66,6 +67,7 @@ class Health:
                 "Content-Type": "application/json",
                 "Cache-Control": "no-store",
                 Header.REGION: self._settings.region,
+                **function_cors(self._settings.api.cors_origins, headers.get("origin", "")),
             },
             "body": "" if event.get("httpMethod") == "HEAD" else body,
         }

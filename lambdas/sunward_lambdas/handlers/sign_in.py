@@ -1,5 +1,6 @@
 """The sign-in function: gives a trusted backend credentials for one user's partition key."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,13 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from sunward.core import Clock
-from sunward.ownership import Ownership, Scopes
+from sunward.core import Clock, Table, Value, key_bytes
+from sunward.ownership import Ownership, Scope, Scopes
 from sunward.protocol import Code, Function, Permission, Route
 from sunward.runtime import EmbeddedMetrics, Settings, open_control_table, open_dynamodb
 from sunward_lambdas.handlers import entry_point
 from sunward_lambdas.http import (
+    MAX_SESSION_TABLES,
     RETRY_SOON,
     Answer,
     Call,
@@ -23,7 +25,7 @@ from sunward_lambdas.http import (
     session_name,
 )
 from sunward_lambdas.logs import logger
-from sunward_lambdas.rest import check_key_value, table_named
+from sunward_lambdas.rest import key_value, table_named
 
 LIFETIME_SECONDS = 900
 """The shortest that STS allows."""
@@ -41,22 +43,22 @@ def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
 
 
 def _sign_in(ownership: Ownership, sts: Any, call: Call) -> Answer:
-    body = Document(call, "table", "key")
-    name, key = body.value("table", str), {"S": body.value("key", str)}
-    table = table_named(call, name)
-    check_key_value(table, table.partition_key, key)
-    if table.is_strong:  # every region writes it
-        region = call.settings.region
-    elif home := Scopes(call.settings.routing.homes, {}).home(key):
-        region = ownership.state(home).owner
+    body = Document(call, "table", "tables", "key", "read_only", "region")
+    tables, read_only = _tables(call, body), body.value("read_only", bool, False)
+    first = next(iter(tables.values()))
+    key = key_value(first, first.partition_key, body.value("key", str))
+    scope = _scope(call.settings, tables.values(), key)
+    if is_chosen := body.fields.get("region") is not None:
+        region = body.choice("region", call.settings.regions)
     else:
-        raise Problem(Code.INVALID_KEY, "The key has no home.", "GET /owners lists the prefixes.")
+        region = ownership.state(scope).owner if scope else call.settings.region
     address = ownership.address(region)
+    physical = [table.name for table in tables.values()]
     try:
         credentials = sts.assume_role(
             RoleArn=call.settings.sign_in_role,
-            RoleSessionName=session_name(table, key),
-            Policy=_policy(address.arn, name),
+            RoleSessionName=session_name(physical, key_bytes(first.partition_key, key), read_only),
+            Policy=_policy(address.arn, list(tables), read_only),
             DurationSeconds=LIFETIME_SECONDS,
         )["Credentials"]
     except (ClientError, BotoCoreError) as error:
@@ -70,13 +72,43 @@ def _sign_in(ownership: Ownership, sts: Any, call: Call) -> Answer:
         "secret_access_key": credentials["SecretAccessKey"],
         "session_token": credentials["SessionToken"],
         "expires_in": LIFETIME_SECONDS,
+        **({"forwards": True} if is_chosen else {}),
     }
     return call.answer(200, orjson.dumps(document), headers={"Cache-Control": "no-store"})
 
 
-def _policy(api: str, table: str) -> str:
-    """The session policy omits the key: the API function checks it by the session's name."""
-    resources = [f"{api}/{path}" for path in Permission.KEY.policy_paths(table)]
+def _tables(call: Call, body: Document) -> dict[str, Table]:
+    names = body.fields.get("tables")
+    if names is None:
+        names = [body.value("table", str)]
+    elif body.fields.get("table") is not None:
+        raise Problem(Code.INVALID_REQUEST, "The body has both table and tables.", "Keep one.")
+    if not (isinstance(names, list) and all(type(each) is str for each in names)):
+        raise Problem(Code.INVALID_REQUEST, "tables is not a list of strings.", "Give it as one.")
+    tables = {name: table_named(call, name) for name in names}
+    if not 1 <= len(tables) <= MAX_SESSION_TABLES:
+        hint = f"Give 1 to {MAX_SESSION_TABLES}."
+        raise Problem(Code.INVALID_REQUEST, f"tables has {len(tables)} names.", hint)
+    if len({table.partition_key.type for table in tables.values()}) > 1:
+        detail = "These tables' partition keys are of different types."
+        raise Problem(Code.INVALID_KEY, detail, "Sign in once for each type.")
+    return tables
+
+
+def _scope(settings: Settings, tables: Iterable[Table], key: Value) -> Scope:
+    """None if every region writes the key's items."""
+    if not settings.routing.homes or all(table.is_strong for table in tables):
+        return None
+    if home := Scopes(settings.routing.homes, {}).home(key):
+        return home
+    raise Problem(Code.INVALID_KEY, "The key has no home.", "GET /owners lists the prefixes.")
+
+
+def _policy(api: str, tables: list[str], read_only: bool) -> str:
+    """The API function checks the rest by the session's name. Two tables' paths might not fit."""
+    paths = Permission.KEY.policy_paths("*" if tables[1:] else tables[0])
+    refused = ("PUT", "PATCH", "DELETE") if read_only else ()
+    resources = [f"{api}/{path}" for path in paths if not path.startswith(refused)]
     allow = {"Effect": "Allow", "Action": "execute-api:Invoke", "Resource": resources}
     return orjson.dumps({"Version": "2012-10-17", "Statement": [allow]}).decode()
 

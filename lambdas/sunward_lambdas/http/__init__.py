@@ -2,7 +2,7 @@
 
 from sunward_lambdas.http.call import Answer, Call, Document
 from sunward_lambdas.http.handler import HttpHandler, ViewFunction, answer_problem
-from sunward_lambdas.http.key_access import session_name
+from sunward_lambdas.http.key_access import key_forbidden, signed_in_session
 from sunward_lambdas.http.preconditions import (
     IF_MATCH,
     IF_NONE_MATCH,
@@ -14,3 +14,4 @@ from sunward_lambdas.http.preconditions import (
 )
 from sunward_lambdas.http.problems import RETRY_SOON, Problem, quoted, response_too_large, shortened
 from sunward_lambdas.http.response_size import is_within_limit, read_within_limit
+from sunward_lambdas.http.sessions import MAX_SESSION_TABLES, session_name

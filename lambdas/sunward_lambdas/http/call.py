@@ -10,7 +10,7 @@ import orjson
 from aws_lambda_powertools.event_handler import Response
 
 from sunward.core import WRITES, Clock, Params, Reply, Request, Stage
-from sunward.protocol import MAX_BODY_BYTES, Code, Header
+from sunward.protocol import MAX_BODY_BYTES, Code, Header, function_cors
 from sunward.runtime import Settings
 from sunward_lambdas.http.headers import Headers, decoded
 from sunward_lambdas.http.key_access import check_key_access
@@ -78,6 +78,11 @@ class Call:
             raise Problem(Code.MALFORMED_JSON, detail, "Send UTF-8 JSON.") from None
 
     def parameters(self, known: Collection[str]) -> dict[str, str]:
+        return {name: values[0] for name, values in self.parameter_lists(known).items()}
+
+    def parameter_lists(
+        self, known: Collection[str], repeatable: str | None = None
+    ) -> dict[str, list[str]]:
         """The query string. A misspelt parameter must not turn a query into a scan."""
         given = {}
         for typed, values in (self.event.get("multiValueQueryStringParameters") or {}).items():
@@ -88,9 +93,9 @@ class Call:
                 hint = f"Use {', '.join(known)}." if known else "It takes none."
                 detail = f"This route has no parameter {quoted(typed)}."
                 raise Problem(Code.INVALID_PARAMETER, detail, hint)
-            if len(values) > 1 or name in given:
+            if (len(values) > 1 and name != repeatable) or name in given:
                 raise Problem(Code.INVALID_PARAMETER, f"{name} is given twice.", "Give it once.")
-            given[name] = values[0]
+            given[name] = values
         return given
 
     def checked_request(self, operation: str, params: Params) -> Request:
@@ -125,6 +130,8 @@ class Call:
             Header.ID: self.request_id,
             **(headers or {}),
         }
+        if origins := self.settings.api.cors_origins:
+            every |= function_cors(origins, self.headers.text("Origin"))
         if self.reply and not self.sent_write:
             every[Header.CACHE] = self.reply.cache
             if self.reply.may_be_stale:

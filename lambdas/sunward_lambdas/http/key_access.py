@@ -1,6 +1,5 @@
 """Restricts a signed-in caller to one partition key. IAM cannot: it never sees a body."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,17 +21,10 @@ from sunward.core import (
 from sunward.protocol import SIGNED_IN_PREFIX, Code
 from sunward.runtime import Settings
 from sunward_lambdas.http.problems import Problem
-
-_LONGEST_SESSION_NAME = 64
+from sunward_lambdas.http.sessions import covers, is_read_only
 
 _PLAIN_CONDITION = re.compile(r"[\w#:=<>(),\s]+", re.ASCII)
 _WORD = re.compile(r"[#:]?\w+")
-
-
-def session_name(table: Table, partition: Value) -> str:
-    """Hashed, since a key may hold any bytes. NUL is a safe separator: no table name has it."""
-    named = table.name.encode() + b"\0" + key_bytes(table.partition_key, partition)
-    return (SIGNED_IN_PREFIX + hashlib.sha256(named).hexdigest())[:_LONGEST_SESSION_NAME]
 
 
 def signed_in_session(event: Mapping[str, Any]) -> str | None:
@@ -46,8 +38,8 @@ def signed_in_session(event: Mapping[str, Any]) -> str | None:
 
 
 def key_forbidden() -> Problem:
-    detail = "These credentials are for one partition key of one table."
-    return Problem(Code.FORBIDDEN, detail, "Use only that key, with no scan or index.")
+    detail = "These credentials are for one partition key, in the tables that they were issued for."
+    return Problem(Code.FORBIDDEN, detail, "Use only that key, with no scan or global index.")
 
 
 def check_key_access(
@@ -55,11 +47,16 @@ def check_key_access(
 ) -> None:
     if not (session := signed_in_session(event)):
         return
+    if operation in WRITES and is_read_only(session):
+        detail = "These credentials are only for reading."
+        raise Problem(Code.FORBIDDEN, detail, "Sign in without read_only.")
     try:
-        reached = {session_name(*each) for each in _partitions(settings, operation, params)}
+        reached = list(_partitions(settings, operation, params))
+        (key,) = {key_bytes(table.partition_key, value) for table, value in reached}
     except MALFORMED:
-        reached = set()
-    if reached != {session}:
+        raise key_forbidden() from None
+    known = (table.name for table in settings.tables.values())
+    if not covers(session, {table.name for table, _ in reached}, key, known):
         raise key_forbidden()
 
 
@@ -75,6 +72,8 @@ def _partitions(
     for name, keys in parts:
         table = tables[name]
         if operation == "Query":
+            if not table.serves_strongly(params):  # a global index holds other keys' items
+                raise ValueError
             yield table, _only_partition(params, table.partition_key.name)
             keys = [params["ExclusiveStartKey"]] if "ExclusiveStartKey" in params else []
         yield from ((table, key[table.partition_key.name]) for key in keys)
@@ -98,6 +97,6 @@ def _only_partition(query: Params, attribute: str) -> Value:
             and [names.get(word, word) for word in words].count(attribute) == 1
             and not any(word.upper() in ("OR", "NOT") for word in words)
         )
-    if "IndexName" in query or not is_plain or not (value := queried_partition(query, attribute)):
+    if not is_plain or not (value := queried_partition(query, attribute)):
         raise ValueError
     return value

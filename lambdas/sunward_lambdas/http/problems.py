@@ -8,6 +8,7 @@ from sunward.core import (
     Diagnosis,
     HandingOver,
     InvalidRequest,
+    ItemCollectionFull,
     Refusal,
     TransactionConflict,
     WriteConflict,
@@ -86,6 +87,9 @@ def _refused(error: ClientError) -> Problem:
         rival = "Another region" if isinstance(error, WriteConflict) else "A transaction"
         detail = f"{rival} is working on this item."
         return Problem(Code.CONFLICT, detail, "Nothing changed. Try again.", RETRY_SOON)
+    if isinstance(error, ItemCollectionFull):
+        detail = "This partition key holds the 10 GB that a table with a local index allows."
+        return Problem(Code.ITEM_COLLECTION_FULL, detail, "Delete items, or use another key.")
     if isinstance(error, InvalidRequest) and "item size" in message.lower():  # no error code for it
         return Problem(Code.ITEM_TOO_LARGE, message, "Keep an item under 400 KB.")
     if isinstance(error, InvalidRequest):

@@ -1,7 +1,7 @@
 import orjson
 
 from sunward.core import VERSION, ConditionFailed, Item, Params, ReturnValuesTooLarge, Table
-from sunward.protocol import Code, plain_item
+from sunward.protocol import Code, Header, plain_item
 from sunward_lambdas.http import (
     RETRY_SOON,
     Answer,
@@ -121,4 +121,4 @@ def _written(call: Call, table: Table, item: Item | None) -> Answer:
     """Omits an item that is too large to return: an error would imply a failed write."""
     if item and is_within_limit(body := orjson.dumps(plain_item(item))):
         return call.answer(200, body, headers=etag_header(call, table, item))
-    return call.answer(204, headers={"Sunward-Omitted": Code.RESPONSE_TOO_LARGE})
+    return call.answer(204, headers={Header.OMITTED: Code.RESPONSE_TOO_LARGE})

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import orjson
 
-from sunward.core import KEEP_STAMP, Index, Item, Keyed, Params, Table, sort_order
+from sunward.core import KEEP_STAMP, Index, KeyAttribute, Keyed, Params, Table, sort_order
 from sunward.protocol import Code, plain_item
 from sunward_lambdas.http import Answer, Call, Problem, quoted, read_within_limit
 from sunward_lambdas.rest.urls import choice, find_table, key_value, make_cursor, read_cursor
@@ -25,14 +25,15 @@ _SORT_CONDITIONS = {
 
 def get_page(call: Call, table: str, index: str | None = None) -> Answer:
     found = find_table(call, table)
-    given = call.parameters(PARAMETERS)
+    listed = call.parameter_lists(PARAMETERS, repeatable="key")
+    given = {name: values[0] for name, values in listed.items()}
     query: Params = {"TableName": found.name}
     keyed: Keyed = found
     if index is not None:
         keyed = _find_index(found, unquote(index))
         query["IndexName"] = keyed.name
     if "key" in given:
-        query |= _key_condition(keyed, given)
+        query |= _key_condition(keyed, listed["key"], given)
     elif ordering := [name for name in (*_BOUNDS, "order") if name in given]:
         raise _invalid(f"{ordering[0]} needs a partition to work in.", "Add key=.")
 
@@ -44,7 +45,7 @@ def get_page(call: Call, table: str, index: str | None = None) -> Answer:
     if given.get("cursor"):
         params["ExclusiveStartKey"] = read_cursor(query, given["cursor"])
     if choice(given, "consistent", "false", "true"):
-        if index is not None:
+        if not found.serves_strongly(query):
             raise _invalid("A global index cannot be read consistently.", "Drop consistent=true.")
         params["ConsistentRead"] = True
 
@@ -66,28 +67,51 @@ def _find_index(table: Table, name: str) -> Keyed:
     return table.indexes[name]
 
 
-def _key_condition(keyed: Keyed, given: Mapping[str, str]) -> Params:
-    condition = "#partition = :key"
-    names = {"#partition": keyed.partition_key.name}
-    values: Item = {":key": key_value(keyed, keyed.partition_key, given["key"])}
+def queried_attributes(keyed: Keyed) -> tuple[KeyAttribute, ...]:
+    """Those that `key` can give, in order. The last of a sort key takes a range instead."""
+    return keyed.partition_keys + keyed.sort_keys[:-1]
+
+
+def _key_condition(keyed: Keyed, keys: list[str], given: Mapping[str, str]) -> Params:
+    attributes = queried_attributes(keyed)
+    if not len(keyed.partition_keys) <= len(keys) <= len(attributes):
+        times = {1: "once", 2: "twice"}.get(len(keys), f"{len(keys)} times")
+        raise _invalid(f"key is given {times}.", _how_to_give_keys(keyed))
+    clauses, names, values = [], {}, {}
+    for at, (attribute, text) in enumerate(zip(attributes, keys, strict=False)):
+        # The placeholders are part of a cursor's checksum, so the first ones never change.
+        name, value = f"#partition{at or ''}", f":key{at or ''}"
+        names[name], values[value] = attribute.name, key_value(keyed, attribute, text)
+        clauses.append(f"{name} = {value}")
     if bounds := tuple(name for name in _BOUNDS if name in given):
-        if not keyed.sort_key:
+        if not keyed.sort_keys:
             raise _invalid(f"{bounds[0]} needs a sort key, and there is none.", "Leave it out.")
+        sort_key = keyed.key[len(keys)]
         if bounds not in _SORT_CONDITIONS:
             raise _invalid("begins_with cannot go with from or to.", "Use one or the other.")
-        if "begins_with" in bounds and keyed.sort_key.type == "N":
+        if "begins_with" in bounds and sort_key.type == "N":
             raise _invalid("begins_with does not work on a number.", "Use from and to.")
-        condition += f" AND {_SORT_CONDITIONS[bounds]}"
-        names["#sort"] = keyed.sort_key.name
-        values |= {f":{name}": key_value(keyed, keyed.sort_key, given[name]) for name in bounds}
+        clauses.append(_SORT_CONDITIONS[bounds])
+        names["#sort"] = sort_key.name
+        values |= {f":{name}": key_value(keyed, sort_key, given[name]) for name in bounds}
         if len(bounds) == 2 and sort_order(values[":from"]) > sort_order(values[":to"]):
             raise _invalid("from is after to.", "Swap them. For the reverse order add order=desc.")
     return {
-        "KeyConditionExpression": condition,
+        "KeyConditionExpression": " AND ".join(clauses),
         "ExpressionAttributeNames": names,
         "ExpressionAttributeValues": values,
         "ScanIndexForward": not choice(given, "order", "asc", "desc"),
     }
+
+
+def _how_to_give_keys(keyed: Keyed) -> str:
+    needed, optional = (
+        ", ".join(quoted(name) for name, _ in part)
+        for part in (keyed.partition_keys, keyed.sort_keys[:-1])
+    )
+    return (
+        f"Give one for each of {needed}{optional and f', and perhaps {optional}'}, in that order."
+    )
 
 
 def _limit(text: str) -> int:

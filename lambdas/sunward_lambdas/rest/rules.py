@@ -8,6 +8,7 @@ from typing import Any
 
 from sunward.core import (
     MAX_PARTITION_KEY_BYTES,
+    MAX_SORT_KEY_BYTES,
     Item,
     KeyAttribute,
     Keyed,
@@ -22,7 +23,6 @@ from sunward_lambdas.http import Problem, quoted, shortened
 
 MAX_ITEM_BYTES = 400 * 1024
 MAX_DEPTH = 32
-MAX_SORT_KEY_BYTES = 1024
 
 _TYPE_WORDS = {"S": "a string", "N": "a number", "B": "binary"}
 
@@ -61,7 +61,7 @@ def check_key_value(keyed: Keyed, attribute: KeyAttribute, value: Value) -> None
     if not size:
         hint = "Give it a value." if kind == "table" else "Give it a value, or leave it out."
         raise Problem(Code.INVALID_KEY, f"{subject}, and is empty.", hint)
-    limit = MAX_PARTITION_KEY_BYTES if attribute == keyed.partition_key else MAX_SORT_KEY_BYTES
+    limit = MAX_PARTITION_KEY_BYTES if attribute in keyed.partition_keys else MAX_SORT_KEY_BYTES
     if size > limit:
         detail = f"{subject}, and is {size:,} bytes long."
         raise Problem(Code.INVALID_KEY, detail, f"Keep it to {limit:,} bytes.")

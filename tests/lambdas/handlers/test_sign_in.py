@@ -34,7 +34,7 @@ def test_any_region_lends_credentials_for_the_homes_data_routes(homes):
     for resource in statement["Resource"]:
         api, _, _, route = resource.split("/", 3)
         assert api == f"arn:aws:execute-api:{EU}:123456789012:abc"
-        assert route.startswith(("tables/orders/items", "dynamodb"))
+        assert route.startswith(("tables/orders/", "dynamodb"))
 
 
 @pytest.mark.parametrize("key", ["homeless", "", 7, "eu#" + "x" * 2048])

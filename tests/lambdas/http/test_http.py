@@ -6,6 +6,9 @@ import zlib
 import pytest
 from multidict import CIMultiDict
 
+from tests.support.configs import SHOP, config_from
+from tests.support.region import MotoRegion
+
 ITEM = "/tables/users/items/ada"
 BODY = b'{"total": 1}'
 
@@ -106,3 +109,12 @@ def test_json_patch_is_told_which_patch_to_send(region):
 
 def test_the_signature_of_a_presigned_url_is_not_an_unknown_parameter(region):
     assert region.get("/tables/users/items?X-Amz-Expires=60&X-Amz-Signature=0").status == 200
+
+
+def test_only_a_listed_origin_may_read_an_answer_and_none_by_default(aws, cache_url):
+    config = config_from(f'api.cors_origins = ["https://a.example"]\n{SHOP}')
+    region = MotoRegion(config, cache_url)
+    unlisted = region.get("/tables/users/items/ada", Origin="https://b.example").headers
+    assert (unlisted["Vary"], "Access-Control-Allow-Origin" in unlisted) == ("Origin", False)
+    usual = MotoRegion(config_from(SHOP), cache_url, "eu-west-1")
+    assert "Vary" not in usual.get("/tables/users/items/ada", Origin="https://a.example").headers
