@@ -4,6 +4,7 @@ from pathlib import Path
 
 from aws_cdk import App, Duration, Environment, Stack
 from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_ecs as ecs
 from aws_cdk import aws_lambda as lambda_
 
 from sunward.config import load
@@ -18,17 +19,28 @@ vpc = ec2.Vpc(stack, "Vpc", max_azs=2, nat_gateways=1)  # or ec2.Vpc.from_lookup
 config = load(app.node.try_get_context("config") or HERE / "sunward.toml")
 region = Region(stack, "Sunward", config=config, vpc=vpc)
 
+# Your own code may be in this stack, or in any other of the region.
+services = Stack(app, "services", env=Environment(region="us-east-1"))
+
 pay = lambda_.Function(
-    stack,
+    services,
     "Pay",
     code=lambda_.Code.from_asset(str(HERE / "handlers")),
     handler="pay.handler",
-    runtime=Region.RUNTIME,
-    architecture=Region.ARCHITECTURE,
+    runtime=lambda_.Runtime.PYTHON_3_12,
     memory_size=512,
     timeout=Duration.seconds(30),
     vpc=vpc,
 )
-region.connect(pay)
+region.connect(pay, tables=["orders"])
+
+report = ecs.FargateTaskDefinition(services, "Report")
+group = ec2.SecurityGroup(services, "ReportGroup", vpc=vpc)  # run the task in this one
+report.add_container(
+    "report",
+    image=ecs.ContainerImage.from_registry("your-image"),  # with sunward and report.py in it
+    command=["python", "report.py", "ada"],
+    environment=region.grant(report.task_role, connections=group, read_only=True),
+)
 
 app.synth()

@@ -1,15 +1,16 @@
 from pay import handler
 
-KEY = {"invoiceId": {"S": "7"}}
+ORDER = {"customerId": "ada", "orderId": "7"}
+KEY = {name: {"S": text} for name, text in ORDER.items()}
 
 
-def test_an_invoice_is_charged_once(sunward_client):
-    sunward_client.put_item(TableName="invoices", Item={**KEY, "paid": {"BOOL": False}})
+def test_an_order_is_charged_once(sunward_client):
+    sunward_client.put_item(TableName="orders", Item={**KEY, "paid": {"BOOL": False}})
 
-    assert [handler({"invoiceId": "7"}, None)["charged"] for _ in range(2)] == [True, False]
-    assert sunward_client.get_item(TableName="invoices", Key=KEY)["Item"]["paid"] == {"BOOL": True}
+    assert [handler(ORDER, None)["charged"] for _ in range(2)] == [True, False]
+    assert sunward_client.get_item(TableName="orders", Key=KEY)["Item"]["paid"] == {"BOOL": True}
 
 
-def test_each_test_starts_with_no_invoices(sunward_client):
-    assert "Item" not in sunward_client.get_item(TableName="invoices", Key=KEY)
-    assert handler({"invoiceId": "7"}, None) == {"charged": False}
+def test_each_test_starts_with_no_orders(sunward_client):
+    assert "Item" not in sunward_client.get_item(TableName="orders", Key=KEY)
+    assert handler(ORDER, None) == {"charged": False}

@@ -3,12 +3,14 @@
 Construct ids become CloudFormation's logical ids: renaming or moving one replaces its resources.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
-from aws_cdk import Annotations, Environment, RemovalPolicy, Stack, Stage, Token
+from aws_cdk import Annotations, Environment, RemovalPolicy, Stack, Stage, Tags, Token
 from aws_cdk import aws_apigateway as apigateway
+from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
@@ -29,7 +31,7 @@ from sunward_stacks.api import (
     probe_alias,
 )
 from sunward_stacks.cache import DaxCache, InvalidatorFunction, ValkeyCache
-from sunward_stacks.data import DataStack, backfill_access
+from sunward_stacks.data import DataStack, backfill_access, import_replica
 from sunward_stacks.front_door import (
     Balancers,
     Domains,
@@ -44,8 +46,16 @@ from sunward_stacks.monitoring import RegionAlarms, TableAlarms, alarm_topic
 from sunward_stacks.named_config import require_named_config
 from sunward_stacks.network import Network
 from sunward_stacks.packaging import ARCHITECTURE, RUNTIME
+from sunward_stacks.workloads import Workloads, grant_of
 
 _LONGEST_ARN = 220
+
+# A change of tags would replace these two, and a stack would pass its own tags on to them.
+_UNTAGGED = [
+    "AWS::Route53RecoveryControl::Cluster",
+    "AWS::Route53RecoveryControl::ControlPanel",
+    "aws:cdk:stack",
+]
 
 _CACHES: dict[Engine, type[ValkeyCache | DaxCache]] = {
     Engine.VALKEY: ValkeyCache,
@@ -81,13 +91,16 @@ class Region(Construct):
         self.node.set_context("@aws-cdk/aws-iam.arnSizeEstimate", _LONGEST_ARN)
         hash_versions_exactly(self)
         require_named_config(self, config)
+        _add_tags(self, config)
         data = self._shared(config.data_stack_name, DataStack)
         self._stack.add_stack_dependency(data, "It serves those tables")
         self._log_removal = RemovalPolicy.DESTROY if config.sandbox else RemovalPolicy.RETAIN
         self._runtime = Runtime(self, "Runtime", config=config, log_removal=self._log_removal)
         engine = config.cache.engine
         self._cache = _CACHES[engine](self, config, self._network) if engine.has_nodes else None
+        self._stream_arns: Mapping[str, str] = {}
         self._functions = self._add_functions()
+        self._workloads = Workloads(self, config, self._runtime.layer, self._cache)
         self._aliases = {name: live(function) for name, function in self._functions.items()}
         for name in config.tables:
             TableAlarms(self, config, name)
@@ -105,25 +118,43 @@ class Region(Construct):
     def subnets(self) -> ec2.SubnetSelection | None:
         return self._network.functions.subnets if self._cache else None
 
-    def connect(self, function: lambda_.Function) -> None:
-        """Let `sunward.client()` work in a function: layer, settings, permissions and network."""
-        if Stack.of(function) is not self._stack:
-            raise ValueError(
-                f"{function.node.path} is in another stack, whose import of the layer would block "
-                f"every change to it: move the function to {self._stack.stack_name}"
-            )
-        if self._cache and not function.is_bound_to_vpc:
-            raise ValueError(
-                f"{function.node.path} could not reach the cache: "
-                "give it vpc=region.vpc and vpc_subnets=region.subnets"
-            )
-        self._runtime.attach(function)
-        # `sunward.client()` passes a PartiQL SELECT through, unlike the API.
-        for statement in data_access(self, self._config, partiql=True):
-            function.add_to_role_policy(statement)
-        if self._cache:
-            self._cache.connect(function)
-            function.connections.allow_to_any_ipv4(ec2.Port.HTTPS, "AWS APIs")
+    @cached_property
+    def tables(self) -> Mapping[str, dynamodb.ITableV2]:
+        """This region's replicas, by their names in the config. Using one bypasses Sunward."""
+        scope = Construct(self, "Tables")
+        return {
+            name: import_replica(scope, self._config, name, self._stream_arns.get(name))
+            for name in self._config.tables
+        }
+
+    def connect(
+        self,
+        function: lambda_.Function,
+        *,
+        tables: Iterable[str] | None = None,
+        read_only: bool = False,
+    ) -> None:
+        """Let `sunward.client()` work in a function: layer, settings, permissions and network.
+
+        It may be in any stack of this region. Without `tables`, it gets every table.
+        """
+        self._workloads.connect(function, grant_of(self._config, tables, read_only))
+
+    def grant(
+        self,
+        grantee: iam.IGrantable,
+        *,
+        tables: Iterable[str] | None = None,
+        read_only: bool = False,
+        connections: ec2.IConnectable | None = None,
+    ) -> dict[str, str]:
+        """Like `connect`, for a container or an instance that installs Sunward itself.
+
+        Returns the environment variables to give it. `connections` is its security group, if
+        `grantee` is only a role.
+        """
+        grant = grant_of(self._config, tables, read_only)
+        return self._workloads.grant(grantee, connections, grant)
 
     def _check_stack(self) -> None:
         config, region = self._config, self._stack.region
@@ -147,6 +178,8 @@ class Region(Construct):
         assert app
         found = app.node.try_find_child(name)
         shared = Stack.of(found) if found else make(app, self._config, account)
+        if not found:
+            _add_tags(shared, self._config)
         own, theirs = self._stack.stack_name, _pinned_account(shared)
         if account and theirs and account != theirs:
             raise ValueError(
@@ -171,17 +204,20 @@ class Region(Construct):
         placement = self._network.functions if cache else None
         api = runtime.function(self, "Api", Function.API, data_access(self, config), placement)
         if cache:
-            cache.connect(api)
+            cache.access().connect(api)
         # The admin function and the invalidator join the VPC only if they can use the cache.
         placement = placement if config.cache.engine.is_invalidated else None
         policy = backfill_access(self, config)
         admin = runtime.function(self, "Admin", Function.ADMIN, policy, placement)
-        if cache:
-            cache.connect_admin(admin)
+        if cache and placement:
+            cache.access().connect(admin)
+        elif cache:
+            cache.access().describe_to(admin)  # from the URL, it reports the engine
         if config.followed_tables(self._stack.region):
             invalidator = InvalidatorFunction(self, runtime, config, placement)
+            self._stream_arns = invalidator.stream_arns
             if cache and placement:
-                cache.connect(invalidator.function)
+                cache.access().connect(invalidator.function)
         self._control = ControlFunction(self, "Control", runtime=runtime, config=config)
         probe = probe_alias(api, config)
         health = runtime.function(
@@ -195,7 +231,7 @@ class Region(Construct):
             Function.CONTROL: self._control.function,
             Function.HEALTH: health,
         }
-        if config.routing.write_mode.has_sign_in:
+        if config.has_sign_in:
             sign_in = SignInFunction(self, "SignIn", runtime=runtime, config=config)
             functions[Function.SIGN_IN] = sign_in.function
         if config.fails_over:
@@ -209,7 +245,7 @@ class Region(Construct):
             self,
             "Gateway",
             name=config.name,
-            limits=config.api,
+            config=config.api,
             aliases=self._aliases,
             log_removal=self._log_removal,
         )
@@ -248,10 +284,10 @@ class Region(Construct):
             self,
             "PrivateGateway",
             name=f"{self._config.name}-private",
-            limits=self._config.api,
+            config=self._config.api,
             aliases={each: alias for each, alias in self._aliases.items() if each not in admin},
             log_removal=self._log_removal,
-            private_policy=private_policy(self._network.vpc),
+            private_policy=private_policy(self._network.vpc, self._config),
         )
         api = gateway.api
         self._alarms.count_server_errors("Private", gateway.access_logs)
@@ -267,15 +303,22 @@ class Region(Construct):
         )
 
 
+def _add_tags(scope: Construct, config: Config) -> None:
+    for key, value in config.tags.items():
+        Tags.of(scope).add(key, value, exclude_resource_types=_UNTAGGED)
+
+
 def _pinned_account(stack: Stack) -> str | None:
     return None if Token.is_unresolved(stack.account) else stack.account
 
 
-def add_stacks(scope: Construct, config: Config) -> None:
+def add_stacks(scope: Construct, config: Config) -> dict[str, Region]:
     """Add a stack for each region, and those that they share, to an app or a stage.
 
     Unless the stage names an account they name none, so synthesis needs no credentials.
+    Returns each stack's `Region`, by the region's name.
     """
+    regions = {}
     for region in config.regions:
         stack = Stack(
             scope,
@@ -284,4 +327,6 @@ def add_stacks(scope: Construct, config: Config) -> None:
             env=Environment(region=region),
             description=f"Sunward: the API and cache of {config.name} in {region}",
         )
-        Region(stack, "Default", config=config)  # the one id that logical ids leave out
+        # "Default" is the one id that logical ids leave out.
+        regions[region] = Region(stack, "Default", config=config)
+    return regions

@@ -10,6 +10,7 @@ from sunward.config.schema.tables import MAX_INDEXES
 from tests.stacks.templates import ROOT, Deployment
 
 CONFIGS = Path(__file__).with_name("configs")
+KEYS = "arn:aws:kms:ap-southeast-2:111122223333:key/"
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +22,11 @@ def sandbox(tmp_path_factory):
 @pytest.fixture(scope="session")
 def production(tmp_path_factory):
     return Deployment(CONFIGS / "production.toml", tmp_path_factory.mktemp("production"))
+
+
+@pytest.fixture(scope="session")
+def varied(tmp_path_factory):
+    return Deployment(CONFIGS / "varied.toml", tmp_path_factory.mktemp("varied"))
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +49,8 @@ def homes(example):
 def largest(tmp_path_factory):
     """One region and one cache node, but as many tables, with names as long, as are allowed.
 
-    Each is sharded, with the longest key names that a policy lists. The first has every index.
+    Each is sharded, with a KMS key of its own and the longest key names that a policy lists. The
+    first has every index.
     """
     folder = tmp_path_factory.mktemp("largest")
     lines = [f'name = "{"n" * 24}"', 'regions = ["ap-southeast-2"]', "cache.nodes = 1"]
@@ -51,6 +58,7 @@ def largest(tmp_path_factory):
     for number in range(MAX_TABLES):
         lines += [f"[tables.{number:t>100}]", f'partition_key = "{"p" * 146}"']
         lines += ["capacity = { max_reads = 9, max_writes = 9 }"]
+        lines += [f'kms_keys.ap-southeast-2 = "{KEYS}{number:k>36}"']
         for index in range(1 if number else MAX_INDEXES):
             lines += [f'indexes.{index:i>248} = {{ partition_key = "{"k" * 146}", shards = 2 }}']
     (folder / "sunward.toml").write_text("\n".join(lines))

@@ -144,7 +144,8 @@ class Stack:
             case {"Fn::GetAtt": [name, attribute]}:
                 return f"<{name}.{attribute}>"
             case {"Fn::Join": [separator, parts]}:
-                return separator.join(listed(self._resolve(parts)))
+                texts = listed(self._resolve(parts))
+                return separator.join(map(str, texts))
             case {"Fn::Sub": str(text)}:
                 return re.sub(r"\$\{(.+?)\}", lambda name: self._resolve({"Ref": name[1]}), text)
             case {"Fn::Select": [position, {"Fn::GetAZs": ""}]}:

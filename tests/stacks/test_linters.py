@@ -108,10 +108,11 @@ SUPPRESSIONS = [
 
 
 @pytest.fixture(scope="module")
-def findings(sandbox, production, sharded, dax, uncached, example):
+def findings(sandbox, production, varied, sharded, dax, uncached, example):
+    deployments = (sandbox, production, varied, sharded, dax, uncached, *map(example, EXAMPLES))
     return {
         (violation.rule_name, resource.construct_path.partition("/")[2].removeprefix("Default/"))
-        for deployment in (sandbox, production, sharded, dax, uncached, *map(example, EXAMPLES))
+        for deployment in deployments
         for violation in AwsSolutionsChecks().validate_scope(deployment.app).violations
         for resource in violation.violating_resources
     }
@@ -137,7 +138,7 @@ def one_of_each_kind(deployment):
     return [stack for name, stack in deployment.stacks.items() if name not in alike]
 
 
-@pytest.mark.parametrize("name", ["sandbox", "production", "largest", "sharded"])
+@pytest.mark.parametrize("name", ["sandbox", "production", "varied", "largest", "sharded"])
 def test_cfn_lint_accepts_each_kind_of_stack(request, name):
     deployment = request.getfixturevalue(name)
     alarms = max(deployment.first.nested.values(), key=lambda stack: len(stack.resources))

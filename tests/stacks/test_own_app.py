@@ -53,7 +53,7 @@ def test_one_call_gives_a_function_what_the_api_function_has(folder):
 def test_a_connected_function_may_also_select_with_partiql_but_not_write_with_it(folder):
     stack = Stack(folder, "invoicing", "us-east-1")
     pay, api = (stack.grants(stack.function(name), "dynamodb") for name in ("pay", "api"))
-    table = stack.table_arn("Invoices")
+    table = stack.table_arn("orders")
     assert pay == {arn: api[arn] | {"PartiQLSelect"} for arn in (table, f"{table}/index/*")}
     assert "PartiQLSelect" not in api[table]
 
@@ -67,10 +67,12 @@ def test_a_function_that_could_not_work_is_refused_with_the_fix():
     stack = own_stack()
     region = Region(stack, "Sunward", config=CONFIG)
     placed = {"vpc": region.vpc, "vpc_subnets": region.subnets}
+    old = lambda_.Runtime.PYTHON_3_10
     for function, fix in (
         (own_function(stack, "Outside"), "vpc=region.vpc"),
-        (own_function(stack, "Intel", architecture=None, **placed), "Region.ARCHITECTURE"),
-        (own_function(CdkStack(stack.node.root, "other")), "move the function to invoicing"),
+        (own_function(stack, "Old", runtime=old, **placed), "give it Python 3.11 or later"),
+        (own_function(stack, "Node", runtime=lambda_.Runtime.NODEJS_22_X), "runs nodejs22.x"),
+        (own_function(CdkStack(stack.node.root, "anywhere"), **placed), "the same env="),
     ):
         with pytest.raises(ValueError, match=fix):
             region.connect(function)

@@ -1,20 +1,20 @@
-"""Pays an invoice, once."""
+"""Pays an order, once."""
 
 from boto3.dynamodb.conditions import Attr
 
 import sunward
 
-invoices = sunward.resource().Table("invoices")
+orders = sunward.resource().Table("orders")
 
 
 def handler(event, context):
     try:
-        invoices.update_item(
-            Key={"invoiceId": event["invoiceId"]},
+        orders.update_item(
+            Key={"customerId": event["customerId"], "orderId": event["orderId"]},
             UpdateExpression="SET paid = :yes",
             ConditionExpression=Attr("paid").eq(False),
             ExpressionAttributeValues={":yes": True},
         )
-    except invoices.meta.client.exceptions.ConditionalCheckFailedException:
+    except orders.meta.client.exceptions.ConditionalCheckFailedException:
         return {"charged": False}
     return {"charged": True}

@@ -36,7 +36,7 @@ class ControlFunction(Construct):
             # For ReplicationLatency. IAM cannot narrow this action to a metric.
             iam.PolicyStatement(actions=["cloudwatch:GetMetricData"], resources=["*"]),
             # Before a handover, to ask the successor whether replication reaches it.
-            *peer_access(self, config, Route.STATUS),
+            *peer_access(self, config, Route.STATUS.policy_paths(head=False)),
         )
         self.function = runtime.function(self, "Handler", Function.CONTROL, policy)
         tasks = ("tick", "monitor") if config.checks_ownership else ("monitor",)

@@ -7,10 +7,17 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.protocol import PROBE_ALIAS_PREFIX, SIGNED_IN_PREFIX, Function, Permission, Route
+from sunward.protocol import (
+    EVERYTHING,
+    PROBE_ALIAS_PREFIX,
+    SIGNED_IN_PREFIX,
+    Function,
+    Grant,
+    Permission,
+)
 from sunward.runtime import Variable
 from sunward_stacks.api.routes import invoke_access, peer_access
-from sunward_stacks.data import Replica, control_table_reading, ownership_access
+from sunward_stacks.data import control_table_reading, item_access, ownership_access
 from sunward_stacks.functions import Runtime
 
 # The API function restricts a caller to one key only if its session is named like this.
@@ -18,14 +25,12 @@ _SIGNED_IN = {"StringLike": {"sts:RoleSessionName": f"{SIGNED_IN_PREFIX}*"}}
 
 
 def data_access(
-    scope: Construct, config: Config, *, partiql: bool = False
-) -> list[iam.PolicyStatement]:
+    scope: Construct, config: Config, grant: Grant = EVERYTHING, *, partiql: bool = False
+) -> Iterator[iam.PolicyStatement]:
     """Access to this region's tables, the control table and other regions' APIs."""
-    more = ["PartiQLSelect"] if partiql else []
-    replicas = (Replica(scope, config.physical_name(name)) for name in config.tables)
-    tables = [replica.item_access(*more) for replica in replicas]
-    forwarding = peer_access(scope, config, Route.DYNAMODB)
-    return [*tables, *ownership_access(scope, config), *forwarding]
+    yield from item_access(scope, config, grant, *(["PartiQLSelect"] if partiql else []))
+    yield from ownership_access(scope, config)
+    yield from peer_access(scope, config, grant.policy_paths())
 
 
 def probe_alias(api: lambda_.Function, config: Config) -> lambda_.Alias:

@@ -9,8 +9,8 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from sunward.config.schema import ApiConfig
-from sunward.protocol import LAMBDA_STATUS_MEMBER, STAGE, Code, GatewayCode
-from sunward_stacks.api.routes import Aliases, add_routes, route_limits
+from sunward.protocol import LAMBDA_STATUS_MEMBER, STAGE, Code, GatewayCode, gateway_cors
+from sunward_stacks.api.routes import Aliases, add_preflights, add_routes, route_limits
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.functions import LOG_RETENTION
 
@@ -67,7 +67,7 @@ class Gateway(Construct):
         id: str,
         *,
         name: str,
-        limits: ApiConfig,
+        config: ApiConfig,
         aliases: Aliases,
         log_removal: RemovalPolicy,
         private_policy: iam.PolicyDocument | None = None,
@@ -90,27 +90,29 @@ class Gateway(Construct):
             cloud_watch_role=False,  # the CDK's would overwrite the region's setting
             deploy_options=apigateway.StageOptions(
                 stage_name=STAGE,
-                throttling_rate_limit=limits.rate_limit,
-                throttling_burst_limit=limits.burst_limit,
+                throttling_rate_limit=config.rate_limit,
+                throttling_burst_limit=config.burst_limit,
                 method_options=route_limits(aliases),
                 access_log_destination=apigateway.LogGroupLogDestination(self.access_logs),
                 access_log_format=apigateway.AccessLogFormat.custom(json.dumps(_ACCESS_LOG)),
             ),
         )
         self.api.node.try_remove_child("Endpoint")  # `Region` outputs the URL under a fixed name
-        _add_problem_responses(self.api)
+        _add_problem_responses(self.api, config.cors_origins)
         add_routes(self.api, aliases)
+        if config.cors_origins:
+            add_preflights(self.api, config.cors_origins)
 
 
-def _add_problem_responses(api: apigateway.RestApi) -> None:
+def _add_problem_responses(api: apigateway.RestApi, origins: list[str]) -> None:
     for response_type, (code, hint) in _PROBLEMS.items():
-        headers = {"Content-Type": "'application/problem+json'"}
+        headers = {"Content-Type": "application/problem+json", **gateway_cors(origins)}
         if response_type == "THROTTLED":
-            headers["Retry-After"] = "'1'"
+            headers["Retry-After"] = "1"
         api.add_gateway_response(
             response_type,
             type=apigateway.ResponseType.of(response_type),
-            response_headers=headers,
+            response_headers={name: f"'{text}'" for name, text in headers.items()},
             # The key is matched against the request's Accept header, and this one is the fallback.
             templates={"application/json": _template(code, hint)},
         )

@@ -10,7 +10,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.protocol import STAGE, Function, Permission, Route
+from sunward.protocol import STAGE, Function, Permission, Route, preflight
 
 Aliases = Mapping[Function, lambda_.Alias]
 """A function that is left out has no routes."""
@@ -29,6 +29,32 @@ def add_routes(api: apigateway.RestApi, aliases: Aliases) -> None:
             authorization_type=kinds.NONE if route.permission is Permission.OPEN else kinds.IAM,
         )
         _permit_before_serving(api, added)
+
+
+def add_preflights(api: apigateway.RestApi, origins: list[str]) -> None:
+    """A browser signs no preflight. The gateway answers it, so that it uses no concurrency."""
+    headers = {
+        f"method.response.header.{name}": f"'{text}'" for name, text in preflight(origins).items()
+    }
+    integration = apigateway.MockIntegration(
+        # Every media type is binary here, and a template applies only to text.
+        content_handling=apigateway.ContentHandling.CONVERT_TO_TEXT,
+        request_templates={"application/json": '{"statusCode": 200}'},
+        integration_responses=[
+            apigateway.IntegrationResponse(status_code="204", response_parameters=headers)
+        ],
+    )
+    response = apigateway.MethodResponse(
+        status_code="204", response_parameters=dict.fromkeys(headers, True)
+    )
+    paths = (path for route in Route if route.function.serves_pages for path in route.resources)
+    for path in dict.fromkeys(paths):
+        api.root.resource_for_path(path).add_method(
+            "OPTIONS",
+            integration,
+            authorization_type=apigateway.AuthorizationType.NONE,
+            method_responses=[response],
+        )
 
 
 def _methods(aliases: Aliases) -> dict[tuple[str, str], Route]:
@@ -78,8 +104,7 @@ def invoke_access(
     return iam.PolicyStatement(actions=["execute-api:Invoke"], resources=arns)
 
 
-def peer_access(scope: Construct, config: Config, route: Route) -> list[iam.PolicyStatement]:
-    """Access to this route in the other regions, if the config forwards requests."""
+def peer_access(scope: Construct, config: Config, paths: list[str]) -> list[iam.PolicyStatement]:
+    """Access to these paths in the other regions, if the config forwards requests."""
     others = [region for region in config.regions if region != Stack.of(scope).region]
-    paths = route.policy_paths(head=False)
-    return [invoke_access(scope, others, paths)] if config.forwards else []
+    return [invoke_access(scope, [region], paths) for region in others if config.forwards]

@@ -6,12 +6,13 @@ from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_dax as dax
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.protocol import EVERYTHING, Grant
 from sunward.runtime import Variable
-from sunward_stacks.data import ITEM_ACTIONS, Replica
+from sunward_stacks.cache.access import CacheAccess
+from sunward_stacks.data import item_access, item_actions
 from sunward_stacks.monitoring import alarm
 from sunward_stacks.network import Network
 
@@ -61,8 +62,8 @@ class DaxCache(Construct):
         )
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("dax.amazonaws.com"))
         # Uncached tables too: a batch or transaction that includes a cached one goes through DAX.
-        for table in deployment.tables:
-            role.add_to_policy(Replica(self, deployment.physical_name(table)).item_access())
+        for statement in item_access(self, deployment):
+            role.add_to_policy(statement)
         self._name = _cluster_name(name, config.chosen_node_type, parameters_name)
         self._cluster = dax.CfnCluster(
             self,
@@ -81,19 +82,24 @@ class DaxCache(Construct):
         self._cluster.node.add_dependency(role, self._security_group)  # their policies and rules
         self._add_alarm()
 
-    def connect_admin(self, function: lambda_.Function) -> None:
-        """Gives only the URL, from which the function reports the engine."""
-        url = self._cluster.attr_cluster_discovery_endpoint_url
-        function.add_environment(Variable.CACHE_URL, url)
-        # A replaced cluster has another URL, though the template's reference to it is the same.
-        function.invalidate_version_based_on(self._name)
-
-    def connect(self, function: lambda_.Function) -> None:
-        self.connect_admin(function)
-        function.connections.allow_to(self._security_group, ec2.Port.tcp(_TLS_PORT), "DAX")
+    def access(self, grant: Grant = EVERYTHING) -> CacheAccess:
         arn = Stack.of(self).format_arn(service="dax", resource="cache", resource_name=self._name)
-        actions = [f"dax:{action}" for action in (*ITEM_ACTIONS, *_PROTOCOL_ACTIONS)]
-        function.add_to_role_policy(iam.PolicyStatement(actions=actions, resources=[arn]))
+        actions = [f"dax:{action}" for action in (*item_actions(grant), *_PROTOCOL_ACTIONS)]
+        return CacheAccess(
+            {Variable.CACHE_URL: self._cluster.attr_cluster_discovery_endpoint_url},
+            iam.PolicyStatement(actions=actions, resources=[arn]),
+            self._security_group,
+            _TLS_PORT,
+            "DAX",
+            identity=self._name,
+        )
+
+    def gap_in(self, grant: Grant) -> str | None:
+        """What the cache lets the holder do beyond its grant."""
+        if not grant.tables:
+            return None
+        verb = "read" if grant.read_only else "read and write"
+        return f"can {verb} every table through DAX, which calls DynamoDB under its own role"
 
     def _add_alarm(self) -> None:
         metric = cloudwatch.Metric(

@@ -8,7 +8,7 @@ from constructs import Construct
 from sunward.config import Config
 from sunward.protocol import Function
 from sunward_stacks.custom_resources import Provider
-from sunward_stacks.data import Replica, stream_stamp_access
+from sunward_stacks.data import Replica, key_access, stream_stamp_access
 from sunward_stacks.functions import Runtime, live
 from sunward_stacks.monitoring import alarm
 from sunward_stacks.network import Placement
@@ -37,9 +37,15 @@ class InvalidatorFunction(Construct):
         )
         streams = StreamLookup(self, "Streams")
         region = Stack.of(self).region
-        for name in config.followed_tables(region):
-            replica = Replica(self, config.physical_name(name))
-            self._follow(replica.name, streams.arn_of(replica))
+        self.stream_arns = {
+            name: streams.arn_of(Replica(self, config.physical_name(name)))
+            for name in config.followed_tables(region)
+        }
+        for name, arn in self.stream_arns.items():
+            self._follow(config.physical_name(name), arn)
+        for function in (self.function, streams.function):
+            for statement in key_access(self, config, self.stream_arns):
+                function.add_to_role_policy(statement)
         for statement in stream_stamp_access(self, config):
             self.function.add_to_role_policy(statement)
         stamped = config.stream_stamped_tables(region)

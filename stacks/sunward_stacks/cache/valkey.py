@@ -1,3 +1,4 @@
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -5,11 +6,12 @@ from aws_cdk import ArnFormat, CfnUpdatePolicy, Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_elasticache as elasticache
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.protocol import EVERYTHING, Grant
 from sunward.runtime import Variable
+from sunward_stacks.cache.access import CacheAccess
 from sunward_stacks.network import Network
 
 _ENGINE = "valkey"
@@ -18,19 +20,19 @@ _PARAMETER_FAMILY = "valkey8"
 _PORT = 6379
 
 # @connection has what clients send by themselves: HELLO, PING, READONLY, ASKING and COMMAND.
-_ACCESS = (
-    "on ~sunward:* -@all +@connection -@dangerous +cluster|slots "
+_COMMANDS = (
+    "-@all +@connection -@dangerous +cluster|slots "
     "+get +mget +set +del +unlink +eval +scan +time +pexpireat +persist +incrby +pexpire"
 )
 
 
 class ValkeyCache(Construct):
-    """Primaries and their read replicas, reachable only by functions passed to `connect`."""
+    """Primaries and their read replicas, reachable only by those that are given `access`."""
 
     def __init__(self, scope: Construct, deployment: Config, network: Network) -> None:
         super().__init__(scope, "Cache")
         name, config = deployment.name, deployment.cache
-        self._config = config
+        self._deployment, self._config = deployment, config
         self._sharded = config.is_cluster
         # One deploy cannot change the cluster mode of a group or its parameters. So each mode
         # has its own ids, and a change creates a new cache and then deletes the old one.
@@ -59,7 +61,15 @@ class ValkeyCache(Construct):
             properties={"maxmemory-policy": "allkeys-lru"}
             | ({"cluster-enabled": "yes"} if self._sharded else {}),
         )
-        users = self._user_group(f"{name}-cache", after=[subnet_group, parameters])
+        self._made_first = [subnet_group, parameters]
+        # Unlike a Redis group, a Valkey group needs no "default" user, and turns that user off.
+        self._users = elasticache.CfnUserGroup(
+            self,
+            "Users",
+            engine=_ENGINE,
+            user_group_id=f"{name}-cache",
+            user_ids=[self._user("User", self._user_id, ["*"]).ref],
+        )
         has_replicas = config.chosen_nodes > 1
         self._nodes = elasticache.CfnReplicationGroup(
             self,
@@ -78,28 +88,28 @@ class ValkeyCache(Construct):
             security_group_ids=[self._security_group.security_group_id],
             at_rest_encryption_enabled=True,
             transit_encryption_enabled=True,
-            user_group_ids=[users.ref],
+            user_group_ids=[self._users.ref],
         )
         if self._sharded:
             self._nodes.cfn_options.update_policy = CfnUpdatePolicy(use_online_resharding=True)
 
-    def connect(self, function: lambda_.Function) -> None:
-        for variable, host in self._hosts().items():
-            function.add_environment(variable, f"valkeys://{self._user_id}@{host}:{_PORT}")
-        function.add_environment(Variable.CACHE_IAM, self._group_id)
-        function.connections.allow_to(self._security_group, ec2.Port.tcp(_PORT), "Valkey")
-        function.add_to_role_policy(
-            iam.PolicyStatement(
-                actions=["elasticache:Connect"],
-                resources=[
-                    self._arn("replicationgroup", self._group_id),
-                    self._arn("user", self._user_id),
-                ],
-            )
+    def access(self, grant: Grant = EVERYTHING) -> CacheAccess:
+        user = self._confined_user(grant) if grant.tables else self._user_id
+        urls = {name: f"valkeys://{user}@{host}:{_PORT}" for name, host in self._hosts().items()}
+        arns = [self._arn("replicationgroup", self._group_id), self._arn("user", user)]
+        return CacheAccess(
+            urls | {Variable.CACHE_IAM: self._group_id},
+            iam.PolicyStatement(actions=["elasticache:Connect"], resources=arns),
+            self._security_group,
+            _PORT,
+            "Valkey",
         )
 
-    def connect_admin(self, function: lambda_.Function) -> None:
-        self.connect(function)
+    def gap_in(self, grant: Grant) -> str | None:
+        """What the cache lets the holder do beyond its grant."""
+        if not grant.read_only:
+            return None
+        return "fills the cache as it reads, so it could store false answers for its tables there"
 
     def _layout(self) -> dict[str, Any]:
         if not self._sharded:
@@ -119,22 +129,29 @@ class ValkeyCache(Construct):
             hosts[Variable.CACHE_READER_URL] = self._nodes.attr_reader_end_point_address
         return hosts
 
-    def _user_group(self, group_id: str, *, after: Sequence[Construct]) -> elasticache.CfnUserGroup:
+    def _confined_user(self, grant: Grant) -> str:
+        """One for each set of tables. It can use their keys, and the count of held writes."""
+        digest = hashlib.sha256(grant.joined_tables.encode()).hexdigest()[:8]
+        user_id, id = f"{self._deployment.name}-only-{digest}", f"User-{digest}"
+        if not self.node.try_find_child(id):
+            names = map(self._deployment.physical_name, grant.tables)
+            keys = [*(f"*:table/{name}:*" for name in names), "*:{held}:*"]
+            self._users.user_ids = [*self._users.user_ids, self._user(id, user_id, keys).ref]
+        return user_id
+
+    def _user(self, id: str, user_id: str, keys: Sequence[str]) -> elasticache.CfnUser:
         user = elasticache.CfnUser(
             self,
-            "User",
+            id,
             engine=_ENGINE,
-            user_id=self._user_id,
-            user_name=self._user_id,  # IAM authentication needs the two to be equal
+            user_id=user_id,
+            user_name=user_id,  # IAM authentication needs the two to be equal
             authentication_mode={"Type": "iam"},
-            access_string=_ACCESS,
+            access_string=" ".join(["on", *(f"~sunward:{each}" for each in keys), _COMMANDS]),
         )
         # A user needs ElastiCache's service-linked role, which a new account gets on first use.
-        user.node.add_dependency(*after)
-        # Unlike a Redis group, a Valkey group needs no "default" user, and turns that user off.
-        return elasticache.CfnUserGroup(
-            self, "Users", engine=_ENGINE, user_group_id=group_id, user_ids=[user.ref]
-        )
+        user.node.add_dependency(*self._made_first)
+        return user
 
     def _arn(self, kind: str, name: str) -> str:
         return Stack.of(self).format_arn(

@@ -1,13 +1,15 @@
 """The global tables, and access to them."""
 
 from sunward_stacks.data.access import (
-    ITEM_ACTIONS,
     Replica,
     backfill_access,
     control_table_reading,
     control_table_writing,
+    item_access,
+    item_actions,
+    key_access,
     ownership_access,
     stream_stamp_access,
     table_arn_prefix,
 )
-from sunward_stacks.data.tables import DataStack
+from sunward_stacks.data.tables import DataStack, import_replica

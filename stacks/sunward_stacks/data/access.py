@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
@@ -11,19 +11,14 @@ from constructs import Construct
 from sunward.config import Config
 from sunward.config.schema import TableConfig
 from sunward.core import shard_attribute
+from sunward.protocol import EVERYTHING, Grant
 
 # Transactions have no action of their own: IAM checks each of their parts.
-ITEM_ACTIONS = [
-    "BatchGetItem",
-    "BatchWriteItem",
-    "ConditionCheckItem",
-    "DeleteItem",
-    "GetItem",
-    "PutItem",
-    "Query",
-    "Scan",
-    "UpdateItem",
-]
+_READ_ACTIONS = ["BatchGetItem", "GetItem", "Query", "Scan"]
+_WRITE_ACTIONS = ["BatchWriteItem", "ConditionCheckItem", "DeleteItem", "PutItem", "UpdateItem"]
+
+_THROUGH_DYNAMODB = {"StringLike": {"kms:ViaService": "dynamodb.*.amazonaws.com"}}
+_KEYS_IN_A_STATEMENT = 10
 
 # A policy holds only Latin-1, and IAM or CloudFormation would act on $, *, ? and braces.
 _PLAIN_NAME = re.compile(r"[\w .:#@/-]+", re.ASCII)
@@ -43,11 +38,33 @@ class Replica:
         self.name = name
         self.arn = table_arn_prefix(scope) + name
 
-    def item_access(self, *more: str) -> iam.PolicyStatement:
-        """The CDK splits a long policy only between statements, so each table has its own."""
-        return iam.PolicyStatement(
-            actions=[f"dynamodb:{action}" for action in (*ITEM_ACTIONS, "DescribeTable", *more)],
-            resources=[self.arn, f"{self.arn}/index/*"],
+
+def item_actions(grant: Grant) -> list[str]:
+    return _READ_ACTIONS if grant.read_only else sorted(_READ_ACTIONS + _WRITE_ACTIONS)
+
+
+def item_access(
+    scope: Construct, config: Config, grant: Grant = EVERYTHING, *more: str
+) -> Iterator[iam.PolicyStatement]:
+    """The CDK splits a long policy only between statements, so each table has its own."""
+    actions = [f"dynamodb:{action}" for action in (*item_actions(grant), "DescribeTable", *more)]
+    names = grant.tables or config.tables
+    for name in names:
+        arn = Replica(scope, config.physical_name(name)).arn
+        yield iam.PolicyStatement(actions=actions, resources=[arn, f"{arn}/index/*"])
+    yield from key_access(scope, config, names)
+
+
+def key_access(
+    scope: Construct, config: Config, names: Iterable[str]
+) -> Iterator[iam.PolicyStatement]:
+    """DynamoDB decrypts a table's key as its caller, for writes and streams as for reads."""
+    region = Stack.of(scope).region
+    arns = sorted({arn for name in names if (arn := config.tables[name].kms_keys.get(region))})
+    for at in range(0, len(arns), _KEYS_IN_A_STATEMENT):
+        some = arns[at : at + _KEYS_IN_A_STATEMENT]
+        yield iam.PolicyStatement(
+            actions=["kms:Decrypt"], resources=some, conditions=_THROUGH_DYNAMODB
         )
 
 
@@ -92,6 +109,7 @@ def backfill_access(scope: Construct, config: Config) -> Iterator[iam.PolicyStat
         arn = Replica(scope, config.physical_name(name)).arn
         yield _keys_only(scope, config, name, ["dynamodb:Scan", "dynamodb:UpdateItem"])
         yield iam.PolicyStatement(actions=["dynamodb:DescribeTable"], resources=[arn])
+    yield from key_access(scope, config, names)
     if names:
         yield from ownership_access(scope, config)
 
@@ -115,6 +133,7 @@ def _keys_only(
 
 def _key_names(table: TableConfig) -> list[str] | None:
     """The table's and indexes' keys, as AWS requires. None if a policy cannot hold them."""
-    names = sorted({name for keyed in (table, *table.indexes.values()) for name, _ in keyed.key})
+    keys = [table.key, *(index.key for index in table.all_indexes.values())]
+    names = sorted({name for key in keys for name, _ in key})
     fits = len(json.dumps(names)) <= _MAX_NAMES_LENGTH
     return names if fits and all(map(_PLAIN_NAME.fullmatch, names)) else None

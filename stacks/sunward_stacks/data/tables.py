@@ -5,11 +5,12 @@ from typing import Any, cast
 
 from aws_cdk import Annotations, Environment, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.checks import advise
-from sunward.config.schema import Capacity, IndexConfig, TableConfig
+from sunward.config.schema import Capacity, IndexConfig, TableConfig, WarmThroughput
 from sunward.core import KeyAttribute
 from sunward.ownership import CONTROL_KEY, QUORUM_KEY
 from sunward_stacks.monitoring import add_dashboard
@@ -19,6 +20,11 @@ _ATTRIBUTE_TYPES = {
     "S": dynamodb.AttributeType.STRING,
     "N": dynamodb.AttributeType.NUMBER,
     "B": dynamodb.AttributeType.BINARY,
+}
+# The default is left out, so that the templates of deployed tables stay as they are.
+_TABLE_CLASSES = {
+    "standard": None,
+    "standard-infrequent-access": dynamodb.TableClass.STANDARD_INFREQUENT_ACCESS,
 }
 
 
@@ -51,6 +57,21 @@ class DataStack(Stack):
                 annotations.add_info_v2(f"sunward:{code}", f"{where}: {finding}")
 
 
+def import_replica(
+    scope: Construct, config: Config, name: str, stream_arn: str | None
+) -> dynamodb.ITableV2:
+    """The table in the scope's own region. It adds nothing to the template."""
+    key_arn = config.tables[name].kms_keys.get(Stack.of(scope).region)
+    return dynamodb.TableV2.from_table_attributes(
+        scope,
+        f"Table-{name}",
+        table_name=config.physical_name(name),
+        table_stream_arn=stream_arn,
+        encryption_key=kms.Key.from_key_arn(scope, f"Key-{name}", key_arn) if key_arn else None,
+        grant_index_permissions=True,
+    )
+
+
 def _global_table(scope: Construct, config: Config, name: str) -> None:
     table = config.tables[name]
     provisioned = table.capacity.mode == "provisioned"
@@ -60,10 +81,14 @@ def _global_table(scope: Construct, config: Config, name: str) -> None:
         # The prefix avoids ids that the CDK treats specially, such as "Default".
         f"Table-{name}",
         table_name=config.physical_name(name),
-        **_key([table.partition_key], table.sort_key),
+        **_key(table.key[:1], table.key[1:]),
         billing=billing(**_throughput(table.capacity)),
         global_secondary_indexes=[_index(table, index) for index in table.indexes],
+        local_secondary_indexes=[_local_index(table, index) for index in table.local_indexes],
         time_to_live_attribute=table.ttl_attribute,
+        table_class=_TABLE_CLASSES[table.table_class],
+        warm_throughput=_warm_throughput(table.warm_throughput),
+        encryption=_encryption(scope, config, name),
         **_replicated_and_kept(config),
     )
     if table.is_strong:
@@ -72,12 +97,11 @@ def _global_table(scope: Construct, config: Config, name: str) -> None:
 
 def _control_table(scope: Construct, config: Config) -> dynamodb.TableV2:
     """Exists in every write mode, so that changing the mode never adds or deletes a table."""
-    partition_key, sort_key = CONTROL_KEY
     return dynamodb.TableV2(
         scope,
         "ControlTable",
         table_name=config.control_table_name,
-        **_key([partition_key], sort_key),
+        **_key(CONTROL_KEY[:1], CONTROL_KEY[1:]),
         billing=dynamodb.Billing.on_demand(),
         **_replicated_and_kept(config),
     )
@@ -88,7 +112,7 @@ def _quorum_table(scope: Construct, config: Config) -> None:
         scope,
         "QuorumTable",
         table_name=config.quorum_table_name,
-        **_key(QUORUM_KEY, None),
+        **_key(QUORUM_KEY, ()),
         billing=dynamodb.Billing.on_demand(),
         **_replicated_and_kept(config),
     )
@@ -124,18 +148,41 @@ def _index(table: TableConfig, name: str) -> dynamodb.GlobalSecondaryIndexPropsV
     index = table.indexes[name]
     return dynamodb.GlobalSecondaryIndexPropsV2(
         index_name=name,
-        **_key(table.stored_partition_key(name), index.sort_key),
+        **_key(table.stored_partition_key(name), index.sort_keys),
         **_projection(index),
+        warm_throughput=_warm_throughput(index.warm_throughput),
         **_throughput(table.index_capacity(name)),
     )
 
 
-def _key(partition: Sequence[KeyAttribute], sort: KeyAttribute | None) -> dict[str, Any]:
-    parts = [_attribute(part) for part in partition]
-    return {
-        **({"partition_keys": parts} if len(parts) > 1 else {"partition_key": parts[0]}),
-        "sort_key": sort and _attribute(sort),
-    }
+def _local_index(table: TableConfig, name: str) -> dynamodb.LocalSecondaryIndexProps:
+    index = table.all_indexes[name]
+    return dynamodb.LocalSecondaryIndexProps(
+        index_name=name, sort_key=_attribute(*index.sort_keys), **_projection(index)
+    )
+
+
+def _encryption(scope: Construct, config: Config, name: str) -> dynamodb.TableEncryptionV2 | None:
+    if not (arns := dict(config.tables[name].kms_keys)):
+        return None
+    own = kms.Key.from_key_arn(scope, f"Key-{name}", arns.pop(config.tables_region))
+    return dynamodb.TableEncryptionV2.customer_managed_key(own, arns)
+
+
+def _warm_throughput(warm: WarmThroughput) -> dynamodb.WarmThroughput | None:
+    if not (warm.reads or warm.writes):
+        return None
+    return dynamodb.WarmThroughput(
+        read_units_per_second=warm.reads, write_units_per_second=warm.writes
+    )
+
+
+def _key(partition: Sequence[KeyAttribute], sort: Sequence[KeyAttribute]) -> dict[str, Any]:
+    props: dict[str, Any] = {}
+    for prop, key in (("partition_key", partition), ("sort_key", sort)):
+        if parts := list(map(_attribute, key)):
+            props |= {f"{prop}s": parts} if parts[1:] else {prop: parts[0]}
+    return props
 
 
 def _attribute(key: KeyAttribute) -> dynamodb.Attribute:

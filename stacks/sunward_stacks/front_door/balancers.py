@@ -27,9 +27,9 @@ _anyone_invoking = partial(
 )
 
 
-def private_policy(vpc: ec2.IVpc) -> iam.PolicyDocument:
+def private_policy(vpc: ec2.IVpc, config: Config) -> iam.PolicyDocument:
     """Allows only open routes: allowing an IAM route would admit the whole account."""
-    open_paths = Permission.OPEN.policy_paths()
+    open_paths = Permission.OPEN.policy_paths() + (["OPTIONS/*"] if config.api.cors_origins else [])
     return iam.PolicyDocument(
         statements=[
             _anyone_invoking(resources=[f"execute-api:/{STAGE}/{path}" for path in open_paths]),

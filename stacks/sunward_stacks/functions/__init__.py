@@ -3,6 +3,7 @@
 from sunward_stacks.functions.function import (
     LOG_RETENTION,
     Runtime,
+    add_layer,
     hash_versions_exactly,
     live,
     python_function,

@@ -11,7 +11,6 @@ from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
-from aws_cdk import aws_s3_assets as assets
 from constructs import Construct
 
 from sunward.config import Config
@@ -125,6 +124,27 @@ def republish_when_changed(function: lambda_.Function, value: str) -> None:
     version.description = value  # a version with another description is replaced
 
 
+def add_layer(
+    scope: Construct,
+    id: str,
+    config: Config,
+    runtime: lambda_.Runtime,
+    architecture: lambda_.Architecture,
+    name: str | None = None,
+) -> lambda_.LayerVersion:
+    return lambda_.LayerVersion(
+        scope,
+        id,
+        layer_version_name=name,
+        # Pinning the account later publishes new function versions, which Lambda refuses
+        # if nothing changed. Naming the account here gives them a new layer.
+        description=f"Sunward and the settings of {config.name}, for {Stack.of(scope).environment}",
+        code=layer_code(settings_json(config), config.cache.engine, runtime, architecture),
+        compatible_runtimes=[runtime],
+        compatible_architectures=[architecture],
+    )
+
+
 class Runtime(Construct):
     def __init__(
         self, scope: Construct, id: str, *, config: Config, log_removal: RemovalPolicy
@@ -132,33 +152,8 @@ class Runtime(Construct):
         super().__init__(scope, id)
         self._log_removal = log_removal
         self._handlers = handlers_code()
-        environment = Stack.of(self).environment
-        self._layer = lambda_.LayerVersion(
-            self,
-            "Layer",
-            layer_version_name=f"{config.name}-sunward",
-            # Pinning the account later publishes new function versions, which Lambda refuses
-            # if nothing changed. Naming the account here gives them a new layer.
-            description=f"Sunward and the settings of {config.name}, for {environment}",
-            code=layer_code(settings_json(config), config.cache.engine),
-            compatible_runtimes=[RUNTIME],
-            compatible_architectures=[ARCHITECTURE],
-        )
-
-    def attach(self, function: lambda_.Function) -> None:
-        """Add Sunward's layer and environment to a user's function."""
-        if not function.runtime.runtime_equals(RUNTIME) or (
-            function.architecture.name != ARCHITECTURE.name
-        ):
-            raise ValueError(
-                f"{function.node.path} cannot use Sunward's layer, which holds compiled code: "
-                "give it runtime=Region.RUNTIME and architecture=Region.ARCHITECTURE"
-            )
-        function.add_layers(self._layer)
-        # In case its owner publishes versions: by default, the CDK's hash leaves layers out.
-        code = cast(assets.Asset, self._layer.node.find_child("Code"))
-        function.invalidate_version_based_on(code.asset_hash)
-        function.add_environment(Variable.TABLE_ARN_PREFIX, table_arn_prefix(self))
+        name = f"{config.name}-sunward"
+        self.layer = add_layer(self, "Layer", config, RUNTIME, ARCHITECTURE, name)
 
     def function(
         self,
@@ -174,7 +169,7 @@ class Runtime(Construct):
             description=_DESCRIPTIONS[kind],
             code=self._handlers,
             handler=kind.handler,
-            layers=[self._layer],
+            layers=[self.layer],
             environment={Variable.TABLE_ARN_PREFIX: table_arn_prefix(self)},
             memory_size=_MEGABYTES.get(kind, 512),
             timeout=Duration.seconds(kind.timeout),

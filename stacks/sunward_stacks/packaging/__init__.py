@@ -6,4 +6,4 @@ from sunward_stacks.packaging.assets import (
     layer_code,
     warn_if_uncompiled,
 )
-from sunward_stacks.packaging.target import ARCHITECTURE, RUNTIME
+from sunward_stacks.packaging.target import ARCHITECTURE, RUNTIME, is_supported

@@ -12,33 +12,49 @@ from constructs import Construct
 from sunward.core import Engine
 from sunward.runtime import FILE_NAME
 from sunward_stacks.packaging import dependencies, target
-from sunward_stacks.packaging.target import compile_tree, find_compiler
+from sunward_stacks.packaging.target import (
+    ARCHITECTURE,
+    RUNTIME,
+    BuildTarget,
+    compile_tree,
+    find_compiler,
+)
 
 Files = Mapping[Path, bytes]
 
 
-def layer_code(settings: bytes, engine: Engine) -> lambda_.Code:
+def layer_code(
+    settings: bytes, engine: Engine, runtime: lambda_.Runtime, architecture: lambda_.Architecture
+) -> lambda_.Code:
     files = _package_files("sunward", omit="config") | {Path("sunward", FILE_NAME): settings}
     package_sets = [dependencies.BASE, *dependencies.BY_ENGINE.get(engine, ())]
-    return _asset(files, package_sets, "python", deployed_at=dependencies.LAYER_PATH)
+    built_for = target.for_function(runtime, architecture)
+    return _asset(files, package_sets, built_for, "python", deployed_at=dependencies.LAYER_PATH)
 
 
 def handlers_code() -> lambda_.Code:
-    return _asset(_package_files("sunward_lambdas"), [])
+    return _asset(_package_files("sunward_lambdas"), [], _own_target())
 
 
 def custom_resource_code(module: Path) -> lambda_.Code:
-    return _asset({Path(module.name): module.read_bytes()}, [dependencies.CUSTOM_RESOURCES])
+    files = {Path(module.name): module.read_bytes()}
+    return _asset(files, [dependencies.CUSTOM_RESOURCES], _own_target())
 
 
-def warn_if_uncompiled(scope: Construct) -> None:
-    python = target.LAMBDA.python
+def warn_if_uncompiled(
+    scope: Construct, runtime: lambda_.Runtime = RUNTIME, what: str = "the functions ship"
+) -> None:
+    python = target.for_function(runtime, ARCHITECTURE).python
     if not find_compiler(python):
         Annotations.of(scope).add_warning_v2(
             "sunward:no-bytecode",
-            f"python{python} is not on the path, so the functions ship without bytecode. They "
-            f"work, but each cold start is slower. Install Python {python} and deploy again.",
+            f"python{python} is not on the path, so {what} without bytecode. Everything "
+            f"works, but each cold start is slower. Install Python {python} and deploy again.",
         )
+
+
+def _own_target() -> BuildTarget:
+    return target.for_function(RUNTIME, ARCHITECTURE)
 
 
 def _package_files(package: str, *, omit: str | None = None) -> dict[Path, bytes]:
@@ -60,6 +76,7 @@ def _package_files(package: str, *, omit: str | None = None) -> dict[Path, bytes
 def _asset(
     files: Files,
     package_sets: Sequence[dependencies.Packages],
+    built_for: BuildTarget,
     folder: str = "",
     deployed_at: str = "/var/task",
 ) -> lambda_.Code:
@@ -69,14 +86,14 @@ def _asset(
         for path, content in files.items():
             (output / folder / path).parent.mkdir(parents=True, exist_ok=True)
             (output / folder / path).write_bytes(content)
-        compile_tree(output / folder, target.LAMBDA.python, deployed_at=deployed_at)
+        compile_tree(output / folder, built_for.python, deployed_at=deployed_at)
         for packages in package_sets:
-            installed = dependencies.installed(target.LAMBDA, packages)
+            installed = dependencies.installed(built_for, packages)
             shutil.copytree(installed, output / folder, dirs_exist_ok=True)
 
     digest = hashlib.sha256()
     for packages in package_sets or [dependencies.BASE]:  # a fingerprint covers the target too
-        digest.update(dependencies.fingerprint(target.LAMBDA, packages).encode())
+        digest.update(dependencies.fingerprint(built_for, packages).encode())
     for path, content in sorted(files.items()):
         digest.update(f"{path.as_posix()}:{len(content)}:".encode() + content)
     return lambda_.Code.from_asset(

@@ -4,6 +4,7 @@ Lambda's code is read-only, so without bytecode it would compile at every cold s
 """
 
 import functools
+import re
 import shutil
 import subprocess
 import sys
@@ -23,12 +24,22 @@ class BuildTarget(NamedTuple):
 
 RUNTIME = lambda_.Runtime.PYTHON_3_14
 ARCHITECTURE = lambda_.Architecture.ARM_64
+"""Of Sunward's own functions."""
 
-# The runtime has glibc 2.34, and pip does not infer older tags from a newer one.
-LAMBDA = BuildTarget(
-    python=RUNTIME.name.removeprefix("python"),
-    platforms=tuple(f"manylinux_2_{glibc}_aarch64" for glibc in range(34, 16, -1)),
-)
+OLDEST_PYTHON = (3, 11)
+
+
+def for_function(runtime: lambda_.Runtime, architecture: lambda_.Architecture) -> BuildTarget:
+    python = runtime.name.removeprefix("python")
+    glibc = 26 if python == "3.11" else 34  # Amazon Linux 2, and 2023
+    machine = "aarch64" if architecture.name == "arm64" else "x86_64"
+    # pip does not infer older tags from a newer one.
+    return BuildTarget(python, tuple(f"manylinux_2_{n}_{machine}" for n in range(glibc, 16, -1)))
+
+
+def is_supported(runtime: lambda_.Runtime) -> bool:
+    version = re.fullmatch(r"python(\d+)\.(\d+)", runtime.name)
+    return version is not None and (int(version[1]), int(version[2])) >= OLDEST_PYTHON
 
 
 @functools.cache

@@ -23,6 +23,7 @@ def test_only_the_health_check_is_open_and_it_has_a_function_of_its_own(stack):
         "ANY /tables/{proxy+}": ("AWS_IAM", "api"),
         "ANY /dynamodb": ("AWS_IAM", "api"),
         "ANY /dynamodb/{operation}": ("AWS_IAM", "api"),
+        "ANY /dynamodb/{operation}/{tables}": ("AWS_IAM", "api"),
         "ANY /owners": ("AWS_IAM", "api"),
         "ANY /probe": ("AWS_IAM", "api"),
         "ANY /compare": ("AWS_IAM", "api"),
@@ -52,6 +53,7 @@ def test_a_function_may_be_invoked_only_through_its_own_routes(stack):
         "*/tables/*": stack.function("api"),
         "*/dynamodb": stack.function("api"),
         "*/dynamodb/*": stack.function("api"),
+        "*/dynamodb/*/*": stack.function("api"),
         "*/owners": stack.function("api"),
         "*/probe": stack.function("api"),
         "*/compare": stack.function("api"),
@@ -162,3 +164,31 @@ def test_the_gateways_own_errors_are_problems_that_keep_their_status(stack):
         assert problem.keys() == {"code", "detail", "hint"}
         assert content_type == "'application/problem+json'"
         assert "StatusCode" not in response
+
+
+def test_both_gateways_answer_a_pages_preflight_themselves_and_let_it_read_their_errors(varied):
+    stack, origin = varied.first, "'https://app.example.com'"
+    preflights = [m for m in stack.all("ApiGateway::Method") if m["HttpMethod"] == "OPTIONS"]
+    paths = [path_of(stack, each["ResourceId"]) for each in preflights]
+    assert (paths.count("/tables/{proxy+}"), paths.count("/dynamodb/{operation}")) == (2, 2)
+    assert [path for path in paths if path.startswith(("/admin", "/sign-in"))] == []
+    for method in preflights:
+        integration = method["Integration"]
+        assert (method["AuthorizationType"], integration["Type"]) == ("NONE", "MOCK")
+        assert integration["ContentHandling"] == "CONVERT_TO_TEXT"
+        headers = integration["IntegrationResponses"][0]["ResponseParameters"]
+        assert headers["method.response.header.Access-Control-Allow-Origin"] == origin
+        assert headers.keys() == method["MethodResponses"][0]["ResponseParameters"].keys()
+    assert {
+        each["ResponseParameters"]["gatewayresponse.header.Access-Control-Allow-Origin"]
+        for each in stack.all("ApiGateway::GatewayResponse")
+    } == {origin}
+    (policy,) = [each["Policy"] for each in stack.all("ApiGateway::RestApi") if "Policy" in each]
+    assert "execute-api:/v1/OPTIONS/*" in policy["Statement"][0]["Resource"]
+
+
+def test_sign_in_is_deployed_where_it_is_asked_for(varied, sandbox):
+    def has_it(stack):
+        return "sign-in" in [each["PathPart"] for each in stack.all("ApiGateway::Resource")]
+
+    assert (has_it(varied.first), has_it(sandbox.first)) == (True, False)

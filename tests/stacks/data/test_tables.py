@@ -1,4 +1,9 @@
 import pytest
+from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
+
+from sunward_cli.tables import table_definitions
+from tests.stacks.templates import ROOT, Deployment
+from tests.support.configs import config_from
 
 
 def table(deployment, name):
@@ -118,3 +123,72 @@ def test_provisioned_capacity_scales_on_every_replica_and_index(production):
     for replica in found["Replicas"]:
         assert reads(replica) == scaling(2, 20)
         assert reads(replica["GlobalSecondaryIndexes"][0]) == scaling(2, 7)
+
+
+def test_a_local_index_and_keys_of_several_attributes_are_as_the_local_run_makes_them(varied):
+    found, local = table(varied, "varied-orders"), table_definitions(varied.config)[0]
+    assert found["LocalSecondaryIndexes"] == local["LocalSecondaryIndexes"]
+    assert sorted(map(str, found["AttributeDefinitions"])) == sorted(
+        map(str, local["AttributeDefinitions"])
+    )
+    assert [tuple(each.values()) for each in found["GlobalSecondaryIndexes"][0]["KeySchema"]] == [
+        ("shop", "HASH"),
+        ("status", "HASH"),
+        ("_shard_by-shop", "HASH"),
+        ("day", "RANGE"),
+        ("rank", "RANGE"),
+    ]
+
+
+def test_every_replica_has_the_class_and_its_own_regions_key(varied):
+    found = table(varied, "varied-orders")
+    assert found["SSESpecification"] == {"SSEEnabled": True, "SSEType": "KMS"}
+    assert {
+        each["Region"]: each["SSESpecification"]["KMSMasterKeyId"] for each in found["Replicas"]
+    } == varied.config.tables["orders"].kms_keys
+    assert {each["TableClass"] for each in found["Replicas"]} == {"STANDARD_INFREQUENT_ACCESS"}
+    assert found["WarmThroughput"] == {"ReadUnitsPerSecond": 15000, "WriteUnitsPerSecond": 5000}
+    assert found["GlobalSecondaryIndexes"][0]["WarmThroughput"] == {"WriteUnitsPerSecond": 6000}
+    plain = table(varied, "varied-users")
+    assert {"SSESpecification", "WarmThroughput", "LocalSecondaryIndexes"} & plain.keys() == set()
+
+
+def test_whatever_touches_a_table_may_decrypt_with_its_regions_key_through_dynamodb_alone(varied):
+    for region, stack in varied.regions.items():
+        key, tables = (
+            varied.config.tables["orders"].kms_keys[region],
+            stack.table_arn("varied-orders"),
+        )
+        for function in stack.all("Lambda::Function"):
+            touches = tables in stack.grants(function, "dynamodb")
+            assert stack.grants(function, "kms") == ({key: {"Decrypt"}} if touches else {})
+        (statement,) = [s for s in stack.statements(stack.function("api")) if key in s["Resource"]]
+        assert "kms:ViaService" in statement["Condition"]["StringLike"]
+
+
+def test_tags_reach_every_replica_and_the_other_resources(varied):
+    def tags(part):
+        return {each["Key"]: each["Value"] for each in part["Tags"]}
+
+    tables = varied.data.all("DynamoDB::GlobalTable")
+    tagged = [replica for each in tables for replica in each["Replicas"]]
+    tagged += varied.front_door.all("GlobalAccelerator::Accelerator")
+    for kind in (
+        "Lambda::Function",
+        "ElastiCache::ReplicationGroup",
+        "EC2::NatGateway",
+        "IAM::Role",
+    ):
+        tagged += varied.first.all(kind)
+    assert all(tags(each).items() >= varied.config.tags.items() for each in tagged)
+
+
+def test_tags_are_kept_from_resources_that_a_change_of_tags_would_replace(tmp_path):
+    text = (ROOT / "examples" / "route53-recovery-controller.toml").read_text()
+    deployment = Deployment(config_from(f'tags.team = "a"\n{text}'), tmp_path)
+    for stack in deployment.stacks.values():
+        for each in stack.resources.values():
+            if "Tags" in each:
+                schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema("us-east-1", each.type).schema
+                assert "/properties/Tags" not in schema.get("createOnlyProperties", ()), each.type
+    assert [each.tags for each in deployment.assembly.stacks if each.tags] == []

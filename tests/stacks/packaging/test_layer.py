@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from importlib.metadata import distributions, version
 
 import pytest
+from aws_cdk.aws_lambda import Architecture, Runtime
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -17,13 +19,14 @@ from sunward_stacks.packaging import dependencies, target
 from tests.stacks.templates import ROOT, Deployment
 
 HOST = target.BuildTarget("{}.{}".format(*sys.version_info), platforms=())
+LAMBDA = target.for_function(target.RUNTIME, target.ARCHITECTURE)
 ELF_AARCH64 = 183
 
 
 def build(folder, for_target, config=ROOT / "sunward.toml"):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)  # where the downloads are kept
-        patch.setattr(target, "LAMBDA", for_target)
+        patch.setattr(target, "for_function", lambda *_: for_target)
         return Deployment(config, folder, bundle=True)
 
 
@@ -37,7 +40,7 @@ def layer_key(deployment):
 
 @pytest.fixture(scope="module")
 def for_lambda(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("lambda"), target.LAMBDA)
+    return build(tmp_path_factory.mktemp("lambda"), LAMBDA)
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +134,7 @@ def test_the_layers_pins_satisfy_the_project_and_each_other(packages):
     pinned = {canonicalize_name(each.name): each for each in distributions(path=[str(packages)])}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     needed = [each for each in map(Requirement, project) if each.name in pinned]
-    python = target.LAMBDA.python
+    python = LAMBDA.python
     on_lambda = {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
     for package in pinned.values():
         requirements = map(Requirement, package.requires or [])
@@ -159,5 +162,26 @@ def test_a_failed_download_is_explained_and_not_kept(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     with pytest.raises(RuntimeError, match="pip could not fetch"):
-        dependencies.installed(target.LAMBDA, dependencies.BASE)
+        dependencies.installed(LAMBDA, dependencies.BASE)
     assert list((tmp_path / ".build" / "layer").iterdir()) == []
+
+
+@pytest.mark.parametrize("architecture", ["X86_64", "ARM_64"])
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+def test_the_native_packages_exist_for_every_other_function(
+    python, architecture, tmp_path, monkeypatch
+):
+    """Those of this very Python and machine are also imported."""
+    monkeypatch.chdir(tmp_path)
+    pins = re.findall(r"(?m)^(?:orjson|libvalkey)==.*", dependencies.BASE.pins.read_text())
+    (tmp_path / "pins").write_text("\n".join(pins))
+    built_for = target.for_function(Runtime(f"python{python}"), getattr(Architecture, architecture))
+
+    folder = dependencies.installed(built_for, dependencies.Packages(tmp_path / "pins"))
+
+    machine = {"X86_64": "x86_64", "ARM_64": "aarch64"}[architecture]
+    suffix = f".cpython-{python.replace('.', '')}-{machine}-linux-gnu.so"
+    assert {path.parent.name for path in folder.rglob(f"*{suffix}")} == {"orjson", "libvalkey"}
+    if suffix == sysconfig.get_config_var("EXT_SUFFIX"):
+        command = [sys.executable, "-SB", "-c", "import orjson, libvalkey"]
+        subprocess.run(command, cwd=folder, check=True)

@@ -1,0 +1,32 @@
+"""What a function, a container or an instance needs in order to use a cache."""
+
+from typing import NamedTuple
+
+from aws_cdk import aws_ec2 as ec2
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+
+
+class CacheAccess(NamedTuple):
+    environment: dict[str, str]
+    statement: iam.PolicyStatement
+    security_group: ec2.ISecurityGroup
+    port: int
+    engine: str
+    """Describes the security group's rule."""
+    identity: str | None = None
+    """Changes with the cache's address, where the template's reference to that would not."""
+
+    def admit(self, connections: ec2.Connections) -> None:
+        connections.allow_to(self.security_group, ec2.Port.tcp(self.port), self.engine)
+
+    def describe_to(self, function: lambda_.Function) -> None:
+        for name, value in self.environment.items():
+            function.add_environment(name, value)
+        if self.identity:
+            function.invalidate_version_based_on(self.identity)
+
+    def connect(self, function: lambda_.Function) -> None:
+        self.describe_to(function)
+        self.admit(function.connections)
+        function.add_to_role_policy(self.statement)
