@@ -7,14 +7,19 @@ from sunward_cli.commands.dev import dev
 from sunward_cli.commands.fault import fault
 from sunward_cli.commands.flush import flush
 from sunward_cli.commands.handover.command import handover
+from sunward_cli.commands.importing.command import import_
 from sunward_cli.commands.init import init
+from sunward_cli.commands.proxy import proxy
 from sunward_cli.commands.reconcile.command import reconcile
 from sunward_cli.commands.run import run
 from sunward_cli.commands.status.command import status
 
 
 @click.group(
-    commands=[init, dev, run, check, call, status, handover, reconcile, flush, backfill, fault],
+    commands=[
+        *(init, import_, dev, run, fault, check, call, proxy),
+        *(status, handover, reconcile, flush, backfill),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sunward")

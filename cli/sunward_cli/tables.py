@@ -14,11 +14,14 @@ _STREAM = {"StreamSpecification": {"StreamEnabled": True, "StreamViewType": "NEW
 def table_definitions(config: Config) -> list[dict[str, Any]]:
     definitions = []
     for name, table in config.tables.items():
-        others = [attribute for index in table.indexes.values() for attribute in index.key]
+        others = [attribute for index in table.all_indexes.values() for attribute in index.key]
         others += (part for index in table.indexes for part in table.stored_partition_key(index))
         definition = table_definition(config.physical_name(name), table.key, others) | _STREAM
-        if table.indexes:
-            definition["GlobalSecondaryIndexes"] = [_index(table, index) for index in table.indexes]
+        for kind, names in (("Global", table.indexes), ("Local", table.local_indexes)):
+            if names:
+                definition[f"{kind}SecondaryIndexes"] = [_index(table, index) for index in names]
+        if table.table_class != "standard":
+            definition["TableClass"] = table.table_class.upper().replace("-", "_")
         definitions.append(definition)
     return definitions
 
@@ -37,25 +40,25 @@ def table_definition(
     types = dict((*key, *index_keys)).items()
     return {
         "TableName": name,
-        "KeySchema": _key_schema(key[:1], key[1] if key[1:] else None),
+        "KeySchema": _key_schema(key[:1], key[1:]),
         "AttributeDefinitions": [{"AttributeName": n, "AttributeType": kind} for n, kind in types],
         "BillingMode": "PAY_PER_REQUEST",
     }
 
 
 def _index(table: TableConfig, name: str) -> dict[str, Any]:
-    index = table.indexes[name]
+    index = table.all_indexes[name]
     projection: dict[str, Any] = {
         "ProjectionType": "ALL" if index.projection == "all" else "KEYS_ONLY"
     }
     if isinstance(index.projection, list):
         projection = {"ProjectionType": "INCLUDE", "NonKeyAttributes": index.projection}
-    key = _key_schema(table.stored_partition_key(name), index.sort_key)
+    key = _key_schema(table.stored_partition_key(name), index.sort_keys)
     return {"IndexName": name, "KeySchema": key, "Projection": projection}
 
 
 def _key_schema(
-    partition: Sequence[KeyAttribute], sort: KeyAttribute | None
+    partition: Sequence[KeyAttribute], sort: Sequence[KeyAttribute]
 ) -> list[dict[str, str]]:
-    schema = [{"AttributeName": attribute.name, "KeyType": "HASH"} for attribute in partition]
-    return [*schema, {"AttributeName": sort.name, "KeyType": "RANGE"}] if sort else schema
+    roles = (("HASH", partition), ("RANGE", sort))
+    return [{"AttributeName": name, "KeyType": role} for role, key in roles for name, _ in key]

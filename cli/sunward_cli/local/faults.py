@@ -76,6 +76,8 @@ class LoweredLimit(Fault):
     def resolve(self, run: Parts) -> None:
         super().resolve(run)
         self.table = _known("table", self.table, run.config.tables)
+        if self.index in run.config.tables[self.table].local_indexes:
+            raise BadFault("A local index uses its table's capacity.", "Leave --index out.")
         if self.index is not None:
             self.index = _known("index", self.index, run.config.tables[self.table].indexes)
         if self.kind == "unknown":

@@ -11,7 +11,7 @@ import orjson
 
 from sunward.config import Config
 from sunward.core import MALFORMED, Clock
-from sunward.protocol import Code, Function, Route
+from sunward.protocol import Code, Function, GatewayCode, Header, Route, gateway_cors, preflight
 from sunward.runtime import Variable
 from sunward_cli.local import gateway
 from sunward_cli.local.aws import (
@@ -103,6 +103,18 @@ class LocalRegion:
             self._functions[Function.CONTROL].warm()
 
     def serve(self, request: HttpRequest) -> HttpResponse:
+        if (request.method, request.path) == ("POST", "/"):  # as a DynamoDB SDK sends it
+            request = request._replace(target=Route.DYNAMODB.path)
+        response = self._through_the_gateway(request)
+        if Header.REGION in response.headers:  # a function answered
+            return response
+        cors = gateway_cors(self._config.api.cors_origins)
+        return response._replace(headers={**cors, **response.headers})
+
+    def is_from_a_page(self, request: HttpRequest) -> bool:
+        return request.header("Origin") in self._config.api.cors_origins
+
+    def _through_the_gateway(self, request: HttpRequest) -> HttpResponse:
         if self.is_down:
             return problem(
                 503,
@@ -112,10 +124,16 @@ class LocalRegion:
             )
         if refusal := gateway.refuse_long_url(self.name, request):
             return refusal
-        function = self._function_for(request)
+        function, origins = self._function_for(request), self._config.api.cors_origins
+        if request.method == "OPTIONS" and origins and function.serves_pages:
+            return HttpResponse(204, preflight(origins), b"")
         if function is Function.HEALTH:
             refusal = refuse_method(request, "GET", "HEAD")
             return refusal or gateway.invoke(self._functions[function], request, None)
+        # A page that works here must work on AWS too, where nothing unsigned does.
+        if self.is_from_a_page(request) and not request.header("Authorization"):
+            detail, hint = "A page's request is not signed.", "Sign it with /sign-in's credentials."
+            return problem(403, GatewayCode.UNSIGNED_OR_NO_ROUTE, detail, hint)
         try:
             caller = self._sts.caller(request, gateway.method_arn(self.name, request))
         except Denied as error:
@@ -176,7 +194,7 @@ class LocalRegion:
         path = request.path.rstrip("/")  # API Gateway ignores a last slash, and passes it on
         usual = _BY_PREFIX.get(max(filter(path.startswith, _BY_PREFIX), key=len, default=""))
         function = next((route.function for route in Route if route.path == path), usual)
-        if function is Function.SIGN_IN and not self._config.routing.write_mode.has_sign_in:
+        if function is Function.SIGN_IN and not self._config.has_sign_in:
             return Function.API
         return function or Function.API
 

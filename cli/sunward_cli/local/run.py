@@ -121,12 +121,13 @@ class LocalRun:
         self._admin = LocalAdmin(self._description(), faults)
 
         cleanup.callback(self._stop_loops)
+        origins = self.config.api.cors_origins
         for name, region in self.regions.items():
             self._start_loops(region)
-            servers[name].serve(partial(self._serve, region))
+            servers[name].serve(partial(self._serve, region), origins)
         for access, check in checks.items():
             routing = HealthBasedRouting(list(self.regions.values()), check, self._clock)
-            servers[access].serve(partial(self._serve_shared, routing))
+            servers[access].serve(partial(self._serve_shared, routing), origins)
         if self.config.fails_over:
             self._await_switch()
 
@@ -187,7 +188,9 @@ class LocalRun:
         return self._serve(routing.choose(), request)
 
     def _serve(self, region: LocalRegion, request: HttpRequest) -> HttpResponse:
-        if answer := self._admin.serve(request) or docs.serve(request):
+        if not region.is_from_a_page(request) and (
+            answer := self._admin.serve(request) or docs.serve(request)
+        ):
             return answer
         began = time.perf_counter()
         response = region.serve(request)

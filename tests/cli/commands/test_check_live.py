@@ -10,17 +10,19 @@ import pytest
 from click.testing import CliRunner
 
 from sunward.protocol import ApiClient
+from sunward_cli.account import Account
 from sunward_cli.commands.check.layout import layout_conflicts
-from sunward_cli.commands.check.tables import Account
 from sunward_cli.main import main
 from sunward_cli.tables import table_definitions
 from sunward_cli.targets import Deployed, NotDeployed
 from tests.layers.config.test_loading import refusal
 from tests.support.configs import config_from
+from tests.support.tables import create_table
 from tests.support.world import AUTOMATIC, EU, ONE_REGION, US, YOUR_REGION, World
 
 DEPLOYED = YOUR_REGION.replace("[tables.orders]", f'data_region = "{US}"\n[tables.orders]')
 INDEX = '[tables.users.indexes.{}]\npartition_key = "email"\n'
+LOCAL_INDEX = '[tables.orders.local_indexes.by-total]\nsort_key = "total"\n'
 ADOPTER = f"""
 name = "adopter"
 regions = ["{US}"]
@@ -118,6 +120,7 @@ def test_edits_that_aws_would_refuse_or_that_would_lose_data_are_caught(check):
         (ADOPTER.replace("shop-users", "Users"), "There is no table Users"),
         (ADOPTER.replace("customerId", "id"), "key is customerId (HASH, S)"),
         (ADOPTER + INDEX.format("one").replace("users", "people"), "has no index one"),
+        (DEPLOYED + LOCAL_INDEX, "adds or removes the local index by-total"),
     ):
         code, said = check(text)
         assert (code, finding in said) == (1, True), said
@@ -141,3 +144,23 @@ def test_dropping_the_quorum_table_while_failover_is_automatic_is_caught(automat
         (AUTOMATIC.replace("automatic", "manual"), []),
     ):
         assert [each.code for each in layout_conflicts(config_from(text), target)] == codes
+
+
+def test_an_existing_tables_own_key_must_be_named(check):
+    key = boto3.client("kms", US).create_key()["KeyMetadata"]["Arn"]
+    encrypted = {"Enabled": True, "SSEType": "KMS", "KMSMasterKeyId": key}
+    create_table(boto3.client("dynamodb", US), "Safe", "customerId", SSESpecification=encrypted)
+    text = ADOPTER.replace("shop-users", "Safe").replace(
+        "[tables", 'cache.engine = "none"\n[tables'
+    )
+    code, said = check(text)
+    assert (code, "which the functions could not use" in said) == (1, True)
+    assert check(f'{text}kms_keys.{US} = "{key}"')[0] == 0
+
+
+def test_warm_throughput_below_what_a_table_has_reached_is_caught(check, monkeypatch):
+    describe, warm = Account.table, {"WarmThroughput": {"ReadUnitsPerSecond": 20_000}}
+    monkeypatch.setattr(Account, "table", lambda *given: describe(*given) | warm)
+    for reads, code in ((15_000, 1), (20_000, 0)):
+        text = DEPLOYED.replace("[routing]", f"warm_throughput.reads = {reads}\n[routing]")
+        assert check(text)[0] == code

@@ -8,9 +8,10 @@ from rich.text import Text
 
 from sunward.config import Config
 from sunward.config.checks import Advice, advise
+from sunward_cli.account import Account
 from sunward_cli.commands.check.cost import PRICES_OF, CostLine, idle_cost
 from sunward_cli.commands.check.layout import layout_conflicts
-from sunward_cli.commands.check.tables import Account, table_conflicts
+from sunward_cli.commands.check.tables import table_conflicts
 from sunward_cli.options import config_option, read_config
 from sunward_cli.targets import Deployed
 from sunward_cli.wording import counted
@@ -45,7 +46,8 @@ def check(live: bool, config_path: Path) -> None:
 
 
 def _conflicts(config: Config) -> list[Advice]:
-    found = [*table_conflicts(config, Account()), *layout_conflicts(config, Deployed(config))]
+    account = Account(otherwise="leave --live out")
+    found = [*table_conflicts(config, account), *layout_conflicts(config, Deployed(config))]
     return list(dict.fromkeys(found))  # regions often report the same conflict
 
 
@@ -63,7 +65,7 @@ def _bill(lines: Sequence[CostLine]) -> RenderableType:
 
 
 def _heading(path: Path, config: Config) -> Text:
-    indexes = sum(len(table.indexes) for table in config.tables.values())
+    indexes = sum(len(table.all_indexes) for table in config.tables.values())
     return Text.assemble(
         (click.format_filename(path), "bold"),
         f" is valid: {counted(len(config.tables), 'table')} and "

@@ -3,53 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-import click
-from botocore.config import Config as ClientConfig
-from botocore.exceptions import BotoCoreError, ClientError
-from botocore.session import get_session
-
 from sunward.config import Config
 from sunward.config.checks import Advice
-from sunward.config.schema import RECOVERY_REGION
-from sunward.core import TableNotFound, code_of
+from sunward.config.schema import RECOVERY_REGION, TableConfig
+from sunward_cli.account import Account
 from sunward_cli.tables import table_definitions
-from sunward_cli.targets import is_missing_stack
-
-_BRIEF = ClientConfig(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 3})
 
 Definition = dict[str, Any]
 """A `CreateTable` request or a description, which have much the same shape."""
-
-
-class Account:
-    def __init__(self) -> None:
-        self._session = get_session()
-        self._clients: dict[tuple[str, str], Any] = {}
-
-    def table(self, region: str, name: str) -> Any:
-        return self._read("dynamodb", region, "describe_table", TableName=name).get("Table")
-
-    def resources(self, region: str, stack: str) -> Any:
-        answer = self._read("cloudformation", region, "get_template", StackName=stack)
-        return answer["TemplateBody"]["Resources"] if answer else {}
-
-    def _read(self, service: str, region: str, method: str, **params: str) -> Any:
-        try:
-            if (service, region) not in self._clients:
-                client = self._session.create_client(service, region, config=_BRIEF)
-                self._clients[service, region] = client
-            return getattr(self._clients[service, region], method)(**params)
-        except (ClientError, BotoCoreError) as error:
-            if is_missing_stack(error) or _is_missing_table(error):
-                return {}
-            raise click.ClickException(
-                f"Cannot read {', '.join(params.values())} in {region}: {error}\n"
-                "Check your AWS credentials and network, or leave --live out."
-            ) from None
-
-
-def _is_missing_table(error: Exception) -> bool:
-    return isinstance(error, ClientError) and code_of(error) == TableNotFound.code
 
 
 def table_conflicts(config: Config, account: Account) -> Iterator[Advice]:
@@ -70,6 +31,7 @@ def table_conflicts(config: Config, account: Account) -> Iterator[Advice]:
         if found and in_stack:
             yield from _update(config, where, wanted, found)
             yield from _consistency(config, where, table.is_strong, found)
+            yield from _warm_throughput(where, table, found)
         elif found:
             finding = f"{physical} exists outside the stack, so the deploy cannot make it."
             yield Advice("taken", where, finding, f'Set existing = "{physical}", or rename.')
@@ -87,6 +49,7 @@ def _existing(config: Config, account: Account, name: str, wanted: Definition) -
             continue
         yield from _shapes(where, wanted, found)
         yield from _consistency(config, where, config.tables[name].is_strong, found)
+        yield from _encryption(where, config.tables[name].kms_keys.get(region), found, account)
         for index in sorted(_indexes(wanted).keys() - _indexes(found)):
             finding = f"{physical} has no index {index}."
             yield Advice("no-index", where, finding, "Create it, or remove it from the config.")
@@ -134,8 +97,11 @@ def _consistency(
 def _update(config: Config, where: str, wanted: Definition, found: Definition) -> Iterator[Advice]:
     yield from _shapes(where, wanted, found)
     yield from _stream(where, wanted, found)
+    if changed := _names("Local", wanted) ^ _names("Local", found):
+        finding = f"This adds or removes the local index {min(changed)}, of a table that exists."
+        yield Advice("local-index", where, finding, "Use a global index, or a new table.")
     changes = {
-        "indexes": _indexes(wanted).keys() ^ _indexes(found).keys(),
+        "indexes": _names("Global", wanted) ^ _names("Global", found),
         "regions": set(config.regions) ^ _replicas(found, config.tables_region),
     }
     for kind, names in changes.items():
@@ -154,6 +120,30 @@ def _shapes(where: str, wanted: Definition, found: Definition) -> Iterator[Advic
             finding = f"The index {name} is {deployed[name]}, and the config has {shape}."
             fix = "An index cannot change: match it, or add one under another name."
             yield Advice("index", where, finding, fix)
+
+
+def _encryption(
+    where: str, wanted: str | None, found: Definition, account: Account
+) -> Iterator[Advice]:
+    """Functions may use only the key that the config names. One that AWS manages needs no grant."""
+    arn = found.get("SSEDescription", {}).get("KMSMasterKeyArn")
+    if arn and arn != wanted and not account.is_managed_by_aws(arn):
+        finding = f"It is encrypted with {arn}, which the functions could not use."
+        yield Advice("kms-key", where, finding, f'Set kms_keys.{arn.split(":")[3]} = "{arn}".')
+
+
+def _warm_throughput(where: str, table: TableConfig, found: Definition) -> Iterator[Advice]:
+    parts = [(where, table.warm_throughput, found)]
+    for each in found.get("GlobalSecondaryIndexes", ()):
+        if index := table.indexes.get(name := each["IndexName"]):
+            parts.append((f"{where}.indexes.{name}", index.warm_throughput, each))
+    for at, warm, deployed in parts:
+        for key, field in (("reads", "ReadUnitsPerSecond"), ("writes", "WriteUnitsPerSecond")):
+            units, present = getattr(warm, key), deployed.get("WarmThroughput", {}).get(field, 0)
+            if units and units < present:
+                finding = f"It is {present:,} already, and DynamoDB never lowers it."
+                fix = f"Give {present} or more, or remove it."
+                yield Advice("warm-throughput", f"{at}.warm_throughput.{key}", finding, fix)
 
 
 def _stream(where: str, wanted: Definition, found: Definition) -> Iterator[Advice]:
@@ -196,10 +186,16 @@ def _key(keyed: Definition, table: Definition) -> str:
 
 def _indexes(table: Definition) -> dict[str, str]:
     return {
-        index["IndexName"]: f"{_key(index, table)} with {_projection(index['Projection'])}"
-        for kind in ("GlobalSecondaryIndexes", "LocalSecondaryIndexes")
-        for index in table.get(kind, ())
+        index["IndexName"]: (
+            f"{kind.lower()}, on {_key(index, table)} with {_projection(index['Projection'])}"
+        )
+        for kind in ("Global", "Local")
+        for index in table.get(f"{kind}SecondaryIndexes", ())
     }
+
+
+def _names(kind: str, table: Definition) -> set[str]:
+    return {index["IndexName"] for index in table.get(f"{kind}SecondaryIndexes", ())}
 
 
 def _projection(projection: dict[str, Any]) -> str:

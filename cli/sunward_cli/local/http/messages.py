@@ -1,5 +1,5 @@
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import orjson
@@ -53,12 +53,14 @@ def refuse_method(request: HttpRequest, *methods: str) -> HttpResponse | None:
     return problem(405, Code.METHOD_NOT_ALLOWED, detail, f"Use {allowed}.", Allow=allowed)
 
 
-def refuse_foreign(request: HttpRequest) -> HttpResponse | None:
-    """A 403 if a web page of another origin sent the request."""
+def refuse_foreign(request: HttpRequest, origins: Container[str] = ()) -> HttpResponse | None:
+    """A 403 if a web page sent the request, unless it is this port's own or among `origins`."""
     host = _LOCAL.fullmatch(request.header("Host").lower() or "localhost")  # HTTP/1.0 needs none
     if not host:  # after DNS rebinding, a page sends no foreign Origin
         detail = "The Host header does not name this machine."
         return problem(403, Code.FORBIDDEN, detail, "Use 127.0.0.1 or localhost.")
+    if request.header("Origin") in origins:
+        return None
     if origin := request.header("Origin").lower():
         scheme, _, authority = origin.partition("://")
         page = _LOCAL.fullmatch(authority)
@@ -75,5 +77,5 @@ def _from_another_site(header: str) -> HttpResponse:
         403,
         Code.FORBIDDEN,
         f"The {header} header says that a page of another origin sent this request.",
-        "Call the local run from your server, or paste its URL into the address bar.",
+        "Call it from your server. A local run also takes the config's api.cors_origins.",
     )

@@ -8,7 +8,7 @@ import errno
 import re
 import socket
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import Future
 from functools import partial
 
@@ -55,8 +55,9 @@ class HttpServer:
         self._closing: Future[None] = Future()
         self._serving: Future[None] | None = None
 
-    def serve(self, app: App) -> None:
-        self._serving = in_a_thread(lambda: asyncio.run(self._listen(app)))
+    def serve(self, app: App, origins: Container[str] = ()) -> None:
+        """Pages of `origins` are let through to `app`."""
+        self._serving = in_a_thread(lambda: asyncio.run(self._listen(app, origins)))
 
     def close(self) -> None:
         if not self._closing.done():
@@ -65,9 +66,9 @@ class HttpServer:
             self._serving.result()
         self._socket.close()
 
-    async def _listen(self, app: App) -> None:
+    async def _listen(self, app: App, origins: Container[str]) -> None:
         loop = asyncio.get_running_loop()
-        server = web.Server(partial(_handle, app))
+        server = web.Server(partial(_handle, app, origins))
         connection = partial(
             _Connection,
             server,
@@ -133,14 +134,14 @@ class _Connection(web.RequestHandler):
             answer = problem(400, GatewayCode.GATEWAY_REFUSED, detail, hint)
         else:
             traceback.print_exception(exc)
-            hint = "See the output of `sunward dev`. A write may have been applied."
-            answer = problem(500, GatewayCode.GATEWAY_ERROR, "The local run failed.", hint)
+            hint = "See the command's output. A write may have been applied."
+            answer = problem(500, GatewayCode.GATEWAY_ERROR, "Sunward failed.", hint)
         return _last_response(answer)
 
 
-async def _handle(app: App, incoming: web.BaseRequest) -> web.Response:
+async def _handle(app: App, origins: Container[str], incoming: web.BaseRequest) -> web.Response:
     request = _without_body(incoming)
-    if refusal := refuse_foreign(request):
+    if refusal := refuse_foreign(request, origins):
         return _last_response(refusal)
     if request.method == "CONNECT":  # its body would never end
         hint = "Send the request straight to this port, with http://."

@@ -14,13 +14,13 @@ import sunward
 from sunward_cli.local.run import LocalRun
 from sunward_cli.main import main
 from tests.support.clock import FakeClock
-from tests.support.configs import SHOP, config_from
+from tests.support.configs import INDEXES, SHOP, config_from
 from tests.support.local import http
 from tests.support.ports import free_port
 from tests.support.tables import ORDERS, READINGS, by_status, order, query
 from tests.support.waiting import eventually
 
-CONFIG = f"""{SHOP}
+CONFIG = f"""{SHOP}{INDEXES}
 [tables.fixed]
 partition_key = "id"
 capacity = {{ mode = "provisioned", min_reads = 1, max_reads = 2, min_writes = 1, max_writes = 3 }}
@@ -334,3 +334,18 @@ def test_a_web_page_cannot_cause_or_mend_a_fault(run, fault, headers):
     assert http("POST", url, [{**limit, "region": "eu-west-1"}], **headers).status == 403
     assert http("DELETE", url, **headers).status == 403
     assert fault("list") == before
+
+
+def test_a_local_index_draws_on_its_tables_capacity(db, fault):
+    assert "its table's capacity" in fault("limit orders --index by-total --writes 1", status=1)
+    fault("limit orders --kind provisioned --writes 6 --reads 1")
+    assert accepted(lambda: put(db, new_order() | {"total": {"N": "1"}})) == 3
+    assert accepted(lambda: db.query(**query(IndexName="by-total"))) == 1
+
+
+def test_a_partition_is_one_value_of_each_of_its_keys_attributes(db, fault):
+    def put_with(status):
+        return put(db, new_order(status, shop="soho", day="mon") | {"rank": {"N": "1"}})
+
+    fault("limit orders --index by-shop --writes 2")
+    assert [accepted(lambda each=each: put_with(each)) for each in ("new", "paid")] == [2, 2]

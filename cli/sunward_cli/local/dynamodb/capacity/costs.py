@@ -19,7 +19,7 @@ from sunward.core import (
     wire,
     writes_in,
 )
-from sunward_cli.local.dynamodb.capacity.buckets import Charge, Resource
+from sunward_cli.local.dynamodb.capacity.buckets import Access, Charge, Resource
 
 WRITE_UNIT_BYTES = 1024
 READ_UNIT_BYTES = 4096
@@ -39,11 +39,12 @@ class Costs:
     def __init__(self, name: str, table: TableConfig) -> None:
         self.name = name
         self.table = table
+        self._indexes = table.all_indexes
 
     def of_write(self, key: Item, old: Item | None, new: Item | None) -> list[Charge]:
         """An index pays only if its entry changes, and twice if the entry moves."""
         charges = [self._write(None, key, old, new)]
-        for index in self.table.indexes:
+        for index in self._indexes:
             before, after = self._entry(index, old), self._entry(index, new)
             if before == after:
                 continue
@@ -62,31 +63,35 @@ class Costs:
             name: value for name, _ in attributes if (value := queried_partition(read, name))
         }
         partition = identity(attributes, values) if values else None
-        return Charge(Resource(self.name, index, "read"), partition, units)
+        return Charge(self._resource(index, "read"), partition, units)
 
     def _write(self, index: str | None, key: Item, *images: Item | None) -> Charge:
         size = max(item_size(image or key) for image in images)
         partition = identity(self._partition_key(index), key)
         units = math.ceil(size / WRITE_UNIT_BYTES)
-        return Charge(Resource(self.name, index, "write"), partition, units)
+        return Charge(self._resource(index, "write"), partition, units)
+
+    def _resource(self, index: str | None, access: Access) -> Resource:
+        """A local index draws on its table's capacity."""
+        return Resource(self.name, None if index in self.table.local_indexes else index, access)
 
     def _entry(self, index: str, item: Item | None) -> Item | None:
         if not item or not all(kind in item.get(name, ()) for name, kind in self._index_key(index)):
             return None
-        if self.table.indexes[index].projection == "all":
+        if self._indexes[index].projection == "all":
             return item
         return {name: item[name] for name in self._projected(index) if name in item}
 
     def _projected(self, index: str) -> Iterator[str]:
         yield from (name for name, _ in (*self.table.key, *self._index_key(index)))
-        if isinstance(projection := self.table.indexes[index].projection, list):
+        if isinstance(projection := self._indexes[index].projection, list):
             yield from projection
 
     def _partition_key(self, index: str | None) -> tuple[KeyAttribute, ...]:
         return self.table.stored_partition_key(index) if index else (self.table.partition_key,)
 
     def _index_key(self, index: str) -> tuple[KeyAttribute, ...]:
-        return (*self._partition_key(index), *self.table.indexes[index].key[1:])
+        return (*self._partition_key(index), *self._indexes[index].sort_keys)
 
 
 class Tables:

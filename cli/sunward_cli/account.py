@@ -1,0 +1,64 @@
+"""Reading tables and stacks from the user's AWS account."""
+
+from typing import Any
+
+import click
+from botocore.config import Config as ClientConfig
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.session import get_session
+
+from sunward.core import TableNotFound, code_of
+from sunward_cli.targets import is_missing_stack
+
+_BRIEF = ClientConfig(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 3})
+
+
+class Unreadable(click.ClickException):
+    pass
+
+
+class Account:
+    def __init__(self, otherwise: str) -> None:
+        """`otherwise` ends an error's message, with what can be done without the account."""
+        self._otherwise = otherwise
+        self._session = get_session()
+        self._clients: dict[tuple[str, str], Any] = {}
+
+    @property
+    def default_region(self) -> str | None:
+        region: str | None = self._session.get_config_variable("region")
+        return region
+
+    def table(self, region: str, name: str) -> Any:
+        return self.read("dynamodb", region, "describe_table", TableName=name).get("Table")
+
+    def resources(self, region: str, stack: str) -> Any:
+        answer = self.read("cloudformation", region, "get_template", StackName=stack)
+        return answer["TemplateBody"]["Resources"] if answer else {}
+
+    def is_managed_by_aws(self, key_arn: str) -> bool:
+        """False also if the key cannot be described, since granting one of AWS's does no harm."""
+        try:
+            key = self.read("kms", key_arn.split(":")[3], "describe_key", KeyId=key_arn)
+        except Unreadable:
+            return False
+        return bool(key["KeyMetadata"]["KeyManager"] == "AWS")
+
+    def read(self, service: str, region: str, method: str, **params: str) -> Any:
+        """Empty if there is no such table or stack."""
+        try:
+            if (service, region) not in self._clients:
+                client = self._session.create_client(service, region, config=_BRIEF)
+                self._clients[service, region] = client
+            return getattr(self._clients[service, region], method)(**params)
+        except (ClientError, BotoCoreError) as error:
+            if is_missing_stack(error) or _is_missing_table(error):
+                return {}
+            raise Unreadable(
+                f"Cannot read {', '.join(params.values())} in {region}: {error}\n"
+                f"Check your AWS credentials and network, or {self._otherwise}."
+            ) from None
+
+
+def _is_missing_table(error: Exception) -> bool:
+    return isinstance(error, ClientError) and code_of(error) == TableNotFound.code

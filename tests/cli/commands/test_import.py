@@ -1,0 +1,172 @@
+"""`sunward import`. The samples are written for these tests, in those tools' formats."""
+
+import json
+from pathlib import Path
+
+import boto3
+import pytest
+from click.testing import CliRunner
+
+from sunward_cli.main import main
+from sunward_cli.tables import table_definitions
+from tests.stacks.templates import Deployment
+from tests.stacks.test_linters import complaints
+from tests.support.configs import INDEXES, SHARDED, SHOP, config_from
+
+SAMPLES = Path(__file__).with_name("samples")
+DESCRIBED, MODEL = (str(SAMPLES / name) for name in ("describe-table.json", "workbench.json"))
+TABLE = json.loads(Path(DESCRIBED).read_bytes())["Table"]
+ONE_REGION = 'name = "own"\nregions = ["us-east-1"]'  # with no table yet, and no last newline
+TWO_REGIONS = ONE_REGION.replace("]", ', "eu-west-1"]')
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, config=ONE_REGION, file=None):
+        if config:
+            Path("sunward.toml").write_text(config)
+        if file is not None:
+            Path("t.json").write_bytes(file if type(file) is bytes else json.dumps(file).encode())
+        return CliRunner().invoke(main, ["import", *(arguments or ["t.json"])])
+
+    return run
+
+
+def appended(result, config=ONE_REGION):
+    assert result.exit_code == 0, result.output
+    return config_from(config + result.stdout)
+
+
+def shape(table):
+    def index(each):
+        return {field: each[field] for field in ("IndexName", "KeySchema", "Projection")}
+
+    indexes = [*table.get("GlobalSecondaryIndexes", ()), *table.get("LocalSecondaryIndexes", ())]
+    types = {each["AttributeName"]: each["AttributeType"] for each in table["AttributeDefinitions"]}
+    return table["KeySchema"], types, list(map(index, indexes))
+
+
+def test_a_described_table_is_made_anew_as_it_was(run):
+    config = appended(run(DESCRIBED))
+    table = config.tables["Parcels"]
+    assert shape(*table_definitions(config)) == shape(TABLE)
+    assert (table.existing, table.table_class) == (None, "standard-infrequent-access")
+    assert (table.capacity.max_reads, table.capacity.max_writes) == (None, 9000)
+    assert (table.warm_throughput.reads, table.warm_throughput.writes) == (None, 8000)
+    assert table.kms_keys == {"us-east-1": TABLE["SSEDescription"]["KMSMasterKeyArn"]}
+
+
+def test_a_workbench_model_gives_each_table_with_its_auto_scaling(run):
+    loans, books = appended(run(MODEL)).tables.values()
+    assert loans.key == (("member", "S"), ("due", "N"))
+    assert loans.indexes["by-book"].projection == "keys-only"
+    assert loans.index_capacity("by-book").model_dump() == {
+        "mode": "provisioned",
+        "target_utilization": 60,
+        "min_reads": 1,
+        "max_reads": 10,
+        "min_writes": 2,
+        "max_writes": 20,
+    }
+    assert (books.key, books.capacity.mode) == ((("isbn", "S"),), "on-demand")
+
+
+@pytest.mark.parametrize("config", [TWO_REGIONS, None])
+def test_it_deploys_unchanged_and_names_what_it_left_out(run, config, tmp_path):
+    result = run(DESCRIBED, MODEL, config=config)
+    deployment = Deployment(appended(result, TWO_REGIONS), tmp_path / "out")
+    assert (len(deployment.data.all("DynamoDB::GlobalTable")), complaints(deployment.data)) == (
+        4,
+        [],
+    )
+    for left_out in ("its KMS key", "StreamSpecification", "TableData", "any time to live"):
+        assert f"# Left out {left_out}" in result.stdout
+        assert f": Left out {left_out}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(json.dumps({"Table": TABLE}).encode(each) for each in ("utf-8-sig", "utf-16")),
+        TABLE,
+        [{"Table": TABLE}],
+        {"TableDescription": TABLE | {"CreationDateTime": 1772442847.512}},
+    ],
+    ids=["byte-order mark", "PowerShell", "--query Table", "a list", "create-table, from CLI 1"],
+)
+def test_each_way_that_the_clis_output_is_saved_reads_the_same(run, saved):
+    assert appended(run(file=saved)) == appended(run(DESCRIBED))
+
+
+def test_live_tables_are_used_as_they_are(run, aws):
+    dynamodb = boto3.client("dynamodb")
+    key = boto3.client("kms").create_key()["KeyMetadata"]["Arn"]
+    orders, _, users = table_definitions(config_from(SHOP + INDEXES))
+    dynamodb.create_table(**orders, SSESpecification={"Enabled": True, "KMSMasterKeyId": key})
+    units = {"ReadCapacityUnits": 3, "WriteCapacityUnits": 4}
+    made = dynamodb.create_table(
+        **users | {"BillingMode": "PROVISIONED"}, ProvisionedThroughput=units
+    )
+    expiring = {"Enabled": True, "AttributeName": "ttl"}
+    dynamodb.update_time_to_live(TableName="shop-users", TimeToLiveSpecification=expiring)
+
+    config = appended(run("shop-orders", made["TableDescription"]["TableArn"]))
+
+    assert list(map(shape, table_definitions(config))) == [shape(orders), shape(users)]
+    first, second = config.tables.values()
+    assert (first.existing, first.kms_keys) == ("shop-orders", {"us-east-1": key})
+    assert (second.ttl_attribute, second.capacity.min_writes) == ("ttl", 4)
+    assert (
+        "neither a file nor a table in eu-west-1"
+        in run("shop-users", "--region", "eu-west-1").stderr
+    )
+
+
+def test_a_table_or_an_index_that_cannot_join_the_config_is_left_out_and_named(run):
+    sharded = run(file=table_definitions(config_from(SHARDED))[0])
+    assert appended(sharded).tables["shop-orders"].indexes == {}
+    assert "by-status: Sunward shards it" in sharded.stdout
+    config = ONE_REGION + '\ntables.Books.partition_key = "id"'
+    again = run(MODEL, config=config)
+    assert list(appended(again, config).tables) == ["Books", "Loans"]
+    assert "Left out Books: the config has such a table" in again.stderr
+
+
+def test_names_stay_text(run):
+    name = 'a"\n[api]\nsign_in = true\n#'
+    hostile = json.loads(json.dumps(TABLE).replace("depot", json.dumps(name)[1:-1]))
+    config = appended(run(file=hostile | {"TableName": name, name: 1}))
+    ((table_name, table),) = config.tables.items()
+    assert (table_name, table.partition_key.name, config.api.sign_in) == (
+        "a-api-sign_in-true-",
+        name,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("saved", "said"),
+    [
+        (b"", "t.json is empty"),
+        (b"Table:\n  TableName: Parcels\n", "--output json"),
+        (json.dumps(TABLE).encode() * 2, "a file of its own"),
+        (b"[" * 100_000, "is not JSON"),
+        ({"Items": []}, "t.json describes no table"),
+        ({"DataModel": []}, "describes no table"),
+        ({"TableNames": ["a"]}, "It only lists names"),
+        ({"Table": {"TableName": "a"}}, "lacks 'AttributeDefinitions'"),
+        ({"DataModel": [{"TableName": "a"}]}, "lacks 'KeyAttributes'"),
+        (TABLE | {"KeySchema": 7}, "cannot be read"),
+        (TABLE | {"KeySchema": TABLE["KeySchema"][:1]}, "needs its table to have a sort_key"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_a_file_that_will_not_do_gets_its_cause_and_prints_nothing(run, saved, said):
+    result = run(file=saved)
+    assert (result.exit_code, result.stdout, said in result.stderr) == (1, "", True), result.stderr
+
+
+def test_a_missing_file_is_not_taken_for_a_table(run):
+    assert "No such file" in run("tables.json").stderr
