@@ -8,11 +8,12 @@ BIN := .venv/bin
 CDK := node_modules/.bin/cdk --context "config=$(CONFIG)"
 PYTHON_PACKAGES := .venv/.installed
 NODE_PACKAGES := node_modules/.installed
+EXAMPLE_PACKAGES := examples/browser/node_modules/.installed examples/node/node_modules/.installed
 
 # cdk.json runs whichever python3 comes first.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: dev test test-botocore test-install bench lint rehearse deploy destroy
+.PHONY: dev test test-botocore test-install test-programs bench lint rehearse deploy destroy
 
 dev: $(PYTHON_PACKAGES)
 	exec $(BIN)/sunward dev --config "$(CONFIG)"
@@ -32,6 +33,10 @@ test-botocore: $(PYTHON_PACKAGES)
 test-install: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
 	$(BIN)/pytest tests/install
 
+# Other people's programs: a browser, the AWS CLI, the JavaScript SDK and aioboto3.
+test-programs: $(PYTHON_PACKAGES) $(EXAMPLE_PACKAGES)
+	$(BIN)/pytest tests/programs
+
 bench: $(PYTHON_PACKAGES)
 	$(BIN)/python -m benchmarks $(ONLY)
 
@@ -41,7 +46,7 @@ lint: $(PYTHON_PACKAGES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-rehearse: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
+rehearse: $(PYTHON_PACKAGES) $(NODE_PACKAGES) $(EXAMPLE_PACKAGES)
 	$(BIN)/pytest --verbose tests/rehearsal
 
 # Given no regions, `cdk bootstrap` takes them from the app.
@@ -63,4 +68,8 @@ $(PYTHON_PACKAGES): requirements.txt pyproject.toml | $(BIN)/pip
 
 $(NODE_PACKAGES): package.json package-lock.json
 	npm ci --no-audit --no-fund
+	@touch $@
+
+examples/%/node_modules/.installed: examples/%/package.json examples/%/package-lock.json
+	npm ci --no-audit --no-fund --prefix examples/$*
 	@touch $@

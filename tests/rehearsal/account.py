@@ -60,9 +60,12 @@ class Account:
             "deploy", "--all", "--require-approval", "never", "--app", HOST_APP, *options
         )
 
-    def destroy(self):
-        """The app that was last deployed, with no need to synthesise it again."""
-        self.cdk("destroy", "--all", "--force", "--app", self._folder / "cdk.out")
+    def destroy(self, *stacks):
+        """Of the app that was last deployed, with no need to synthesise it again."""
+        self.cdk("destroy", *stacks or ["--all"], "--force", "--app", self._folder / "cdk.out")
+
+    def with_config(self, config):
+        return Account(config, self._folder)
 
     def client(self, service, region):
         return boto3.Session().client(service, region_name=region)
@@ -159,9 +162,9 @@ class Caller:
         self.credentials = credentials
         self._url = functools.cache(account.api_url)
 
-    def send(self, region, method, path, body=None):
+    def send(self, region, method, path, body=None, headers=None):
         data = None if body is None else json.dumps(body).encode()
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", **(headers or {})}
         request = AWSRequest(method, self._url(region) + path, headers, data)
         if self.credentials:
             SigV4Auth(self.credentials, "execute-api", region).add_auth(request)
@@ -171,12 +174,16 @@ class Caller:
         body = response.text if is_text else json.loads(response.text or "null")
         return Answer(response.status_code, response.headers, body)
 
-    def sunward(self, *arguments):
-        keys = {
+    @property
+    def environment(self):
+        token = self.credentials.token
+        return {
             "AWS_ACCESS_KEY_ID": self.credentials.access_key,
             "AWS_SECRET_ACCESS_KEY": self.credentials.secret_key,
-        }
-        return _run([PROGRAMS / "sunward", *arguments], keys)
+        } | ({"AWS_SESSION_TOKEN": token} if token else {})
+
+    def sunward(self, *arguments):
+        return _run([PROGRAMS / "sunward", *arguments], self.environment)
 
     def status(self):
         """The first report in which every region is healthy and gives its view.

@@ -16,10 +16,8 @@ from tests.rehearsal.emulator import ROOT, emulator
 from tests.support.valkey import ValkeyServer
 
 # These change the deployment for good.
-LAST = {
-    f"test_{name}.py": at
-    for at, name in enumerate(("handover", "adoption", "failover", "sign_in", "removal"), 1)
-}
+_CHANGING = ("handover", "workloads", "adoption", "failover", "sign_in", "removal")
+LAST = {f"test_{name}.py": at for at, name in enumerate(_CHANGING, 1)}
 
 
 def pytest_collection_modifyitems(items):

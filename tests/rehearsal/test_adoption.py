@@ -1,52 +1,126 @@
-"""`examples/own_app`: a table, a VPC and a function that are not Sunward's."""
+"""docs/adopt.md, from a table that is not Sunward's to `examples/own_app` and its callers."""
+
+import json
+import os
+import sys
 
 import pytest
+import urllib3
+from botocore.credentials import Credentials
 
-from tests.rehearsal.account import HOST_APP, eventually
+from sunward.config import load
+from sunward_cli.tables import table_definitions
+from tests.rehearsal.account import HOST_APP, Caller, eventually
 from tests.rehearsal.emulator import ROOT
-from tests.support.tables import create_table
+from tests.support.configs import config_from
+from tests.support.programs import output_of, program, serving
 
+EXAMPLES = ROOT / "examples"
+PATH = EXAMPLES / "own_app" / "sunward.toml"
 APP = ["--app", f"{HOST_APP} examples/own_app/app.py"]
-CONFIG = ["--config", "examples/own_app/sunward.toml"]
+CONFIG = ["--config", PATH]
 REGION = "us-east-1"
-KEY = {"invoiceId": {"S": "7"}}
+ORDER = {"customerId": "ada", "orderId": "7"}
+KEY = {name: {"S": text} for name, text in ORDER.items()}
 
 
 @pytest.fixture(scope="module")
 def operator(deployed):
-    """Has only what docs/check.md lists for `--live`."""
+    """Has only what the docs list for `check --live` and `import`."""
     reads = (
         "cloudformation:DescribeStacks",
         "cloudformation:GetTemplate",
         "dynamodb:DescribeTable",
+        "dynamodb:DescribeTimeToLive",
     )
     return deployed.user("adopter", "execute-api:Invoke", *reads)
 
 
-def test_adopting_a_table_from_the_first_check_to_the_last_destroy(deployed, operator):
-    dynamodb = deployed.client("dynamodb", REGION)
-    create_table(dynamodb, "Invoices", "invoiceId")
-    dynamodb.put_item(TableName="Invoices", Item={**KEY, "paid": {"BOOL": False}})
+@pytest.fixture(scope="module")
+def adopted(deployed, operator):
+    dynamodb, (table,) = deployed.client("dynamodb", REGION), table_definitions(load(PATH))
+    stream = table.pop("StreamSpecification")
+    dynamodb.create_table(**table)
+    dynamodb.put_item(TableName="orders", Item=KEY | {"paid": {"BOOL": False}, "total": {"N": "5"}})
     assert "Its stream is off" in operator.sunward("check", "--live", *CONFIG).stdout
-    stream = {"StreamEnabled": True, "StreamViewType": "NEW_AND_OLD_IMAGES"}
-    dynamodb.update_table(TableName="Invoices", StreamSpecification=stream)
+    dynamodb.update_table(TableName="orders", StreamSpecification=stream)
 
     deployed.cdk("deploy", "--all", "--require-approval", "never", *APP)
+    yield deployed.with_config(load(PATH))
+
+    deployed.destroy()
+    assert "Item" in dynamodb.get_item(TableName="orders", Key=KEY)
+
+
+def test_importing_the_table_gives_the_examples_config(adopted, operator, tmp_path):
+    start = tmp_path / "sunward.toml"
+    start.write_text(PATH.read_text().partition("[tables")[0])
+    imported = operator.sunward("import", "orders", "--config", start)
+    assert config_from(start.read_text() + imported.stdout) == adopted.config, imported.stderr
     checked = operator.sunward("check", "--live", *CONFIG)
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
+
+def test_a_function_in_another_stack_writes_it_and_the_cache_follows(adopted, operator):
     def read():
-        return operator.sunward("call", "GET", "/tables/invoices/items/7", *CONFIG)
+        return operator.sunward("call", "GET", "/tables/orders/items/ada/7", *CONFIG)
 
     assert '"paid":false' in eventually(read, lambda got: "X-Cache: hit" in got.stderr, 60).stdout
-    functions = deployed.client("lambda", REGION).list_functions()["Functions"]
+    functions = adopted.client("lambda", REGION).list_functions()["Functions"]
     (pay,) = [each["FunctionArn"] for each in functions if each["Handler"] == "pay.handler"]
-    charges = [deployed.invoke(REGION, pay, {"invoiceId": "7"}) for _ in range(2)]
+    charges = [adopted.invoke(REGION, pay, ORDER) for _ in range(2)]
     assert charges == [{"charged": True}, {"charged": False}]
     assert '"paid":true' in read().stdout
 
-    deployed.destroy()
-    assert dynamodb.get_item(TableName="Invoices", Key=KEY)["Item"]["paid"] == {"BOOL": True}
+
+def test_the_containers_command_runs_on_its_tasks_variables_and_policy(adopted, caches):
+    """With no container: as a process, and as a user who has the task role's policy."""
+    ecs, iam = adopted.client("ecs", REGION), adopted.client("iam", REGION)
+    (arn,) = ecs.list_task_definitions()["taskDefinitionArns"]
+    task = ecs.describe_task_definition(taskDefinition=arn)["taskDefinition"]
+    (container,) = task["containerDefinitions"]
+    role = {"RoleName": task["taskRoleArn"].rpartition("/")[2]}
+    (name,) = iam.list_role_policies(**role)["PolicyNames"]
+    policy = json.dumps(iam.get_role_policy(**role, PolicyName=name)["PolicyDocument"])
+    user = adopted.user("task")
+    iam.put_user_policy(UserName="task", PolicyName="task", PolicyDocument=policy)
+    variables = {each["name"]: each["value"] for each in container["environment"]}
+    variables |= user.environment | {
+        "SUNWARD_CACHE_URL": caches[REGION].url,
+        "SUNWARD_CACHE_IAM_NAME": "",
+    }
+
+    printed = output_of(sys.executable, *container["command"][1:], env=variables, cwd=PATH.parent)
+
+    assert printed == "7 5\n"
+
+
+def test_the_javascript_sdk_signs_for_the_gateway(adopted):
+    user = adopted.user("node", "execute-api:Invoke", resources=adopted.routes("POST/dynamodb/*"))
+    command = program("node"), EXAMPLES / "node" / "orders.js", adopted.api_url(REGION), REGION
+
+    listed = json.loads(output_of(*command, env=user.environment))
+
+    assert [each["orderId"] for each in listed] == ["7", "from-node"]
+    with pytest.raises(AssertionError, match=r"(?i)signature"):
+        output_of(*command, env=user.environment | {"AWS_SECRET_ACCESS_KEY": "not the secret"})
+
+
+def test_the_web_pages_backend_signs_a_guest_in(adopted):
+    backend = adopted.user("site", "execute-api:Invoke", resources=adopted.routes("POST/sign-in"))
+    variables = backend.environment | {"SSL_CERT_FILE": os.environ["AWS_CA_BUNDLE"]}
+    script, region = EXAMPLES / "browser" / "backend.py", f"{REGION}={adopted.api_url(REGION)}"
+    with serving(script, region, env=variables) as port, urllib3.PoolManager() as http:
+        session = http.request("GET", f"http://127.0.0.1:{port}/api/session")
+        cookie = {"Cookie": session.headers["Set-Cookie"].partition(";")[0]}
+        url = f"http://127.0.0.1:{port}/api/credentials?region={REGION}"
+        issued = http.request("POST", url, headers=cookie).json()
+
+    keys = (issued[name] for name in ("access_key_id", "secret_access_key", "session_token"))
+    guest = Caller(adopted, Credentials(*keys))
+    own = f"/tables/orders/items/{session.json()['customer']}/1"
+    assert guest.send(REGION, "PUT", own, {"total": 1}).status == 200
+    assert guest.send(REGION, "GET", "/tables/orders/items/ada/7").status == 403
 
 
 def test_a_live_check_passes_the_deployed_config_and_catches_an_edit(operator, tmp_path):

@@ -1,0 +1,29 @@
+"""The repository's app, and beside each region a stack of functions with narrowed grants."""
+
+from pathlib import Path
+
+from aws_cdk import App, Duration, Environment, Stack
+from aws_cdk import aws_lambda as lambda_
+
+from sunward.config import load
+from sunward_stacks import add_stacks
+
+GRANTS = {"reader": {"read_only": True}, "clerk": {"tables": ["notes"]}}
+
+app = App()
+for name, region in add_stacks(app, load(app.node.get_context("config"))).items():
+    stack = Stack(app, f"own-{name}", env=Environment(region=name))
+    for role, grant in GRANTS.items():
+        function = lambda_.Function(
+            stack,
+            role,
+            function_name=role,
+            code=lambda_.Code.from_asset(str(Path(__file__).with_name("own_function"))),
+            handler="own.handler",
+            runtime=lambda_.Runtime.PYTHON_3_12,
+            timeout=Duration.minutes(1),
+            vpc=region.vpc,
+            vpc_subnets=region.subnets,
+        )
+        region.connect(function, **grant)
+app.synth()
