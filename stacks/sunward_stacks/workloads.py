@@ -20,6 +20,9 @@ from sunward_stacks.data import table_arn_prefix
 from sunward_stacks.functions import add_layer
 from sunward_stacks.packaging import ARCHITECTURE, RUNTIME, is_supported, warn_if_uncompiled
 
+MAX_PACKED_FOR_LAMBDA = 3500
+"""Lambda allows 4 KB of variables, and Sunward's others need the rest."""
+
 
 def grant_of(config: Config, tables: Iterable[str] | None, read_only: bool) -> Grant:
     if tables is None:
@@ -58,7 +61,8 @@ class Workloads:
                 CrossStackReferences.of(child).produce(ReferenceStrength.WEAK)
 
     def connect(self, function: lambda_.Function, grant: Grant) -> None:
-        self._check(function)
+        self._check_runtime(function)
+        self._check_placed(function)
         self._follow(function)
         layer = self._layer_for(function)
         function.add_layers(layer)
@@ -80,16 +84,24 @@ class Workloads:
             for each in (grantee, grantee.grant_principal, self._region)
             if isinstance(each, Construct)
         )
-        network = getattr(connections or grantee, "connections", None)
+        if isinstance(grantee, lambda_.Function):
+            self._check_placed(grantee)
+        network = getattr(connections or grantee, "connections", None) if self._cache else None
         if self._cache and not network:
             raise ValueError(
                 f"{holder.node.path} could not reach the cache: "
                 "give connections=, with the security group that it runs in"
             )
+        packed = pack_settings(settings_json(self._config))
+        if isinstance(grantee, lambda_.Function) and len(packed) > MAX_PACKED_FOR_LAMBDA:
+            raise ValueError(
+                f"{holder.node.path} cannot hold the settings of {len(self._config.tables)} tables "
+                "in Lambda's 4 KB of variables: package it as a zip, and use region.connect()"
+            )
         self._follow(holder)
         environment = {
             "AWS_REGION": self._stack.region,
-            Variable.PACKED: pack_settings(settings_json(self._config)),
+            Variable.PACKED: packed,
             **dict(self._environment(grant)),
         }
         if (cache := self._allow(grantee, holder, grant)) and network:
@@ -97,7 +109,7 @@ class Workloads:
             environment |= cache.environment
         return environment
 
-    def _check(self, function: lambda_.Function) -> None:
+    def _check_runtime(self, function: lambda_.Function) -> None:
         if not is_supported(function.runtime):
             is_image = function.runtime.name == lambda_.Runtime.FROM_IMAGE.name
             fix = (
@@ -109,6 +121,8 @@ class Workloads:
                 f"{function.node.path} runs {function.runtime.name}, which cannot use Sunward's "
                 f"layer: {fix}"
             )
+
+    def _check_placed(self, function: lambda_.Function) -> None:
         if self._cache and not function.is_bound_to_vpc:
             raise ValueError(
                 f"{function.node.path} could not reach the cache: "

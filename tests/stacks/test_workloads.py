@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import closing
+from hashlib import sha256
 from types import SimpleNamespace
 from unittest import mock
 
@@ -211,3 +212,18 @@ def test_a_grant_that_could_not_work_is_refused_with_the_fix():
     ):
         with pytest.raises(ValueError, match=fix):
             region.grant(role, **arguments)
+    code = lambda_.Code.from_inline("pass")
+    outside = lambda_.Function(stack, "Outside", code=code, handler="a.b", runtime=region.RUNTIME)
+    with pytest.raises(ValueError, match=r"Outside could not reach the cache: give it vpc="):
+        region.grant(outside)
+
+
+def test_a_function_is_not_granted_more_settings_than_its_variables_hold():
+    table = '\n[tables.t{}]\npartition_key = "{}"\nsort_key = "{}"\n'
+    keys = [sha256(bytes([n])).hexdigest() for n in range(98)]
+    more = "".join(table.format(n, *keys[2 * n : 2 * n + 2]) for n in range(49))
+    _, region, _, function = services(config_from(TINY + more))
+    image = function("image")
+    assert region.grant(image.role)
+    with pytest.raises(ValueError, match=r"50 tables in Lambda's 4 KB.*region.connect"):
+        region.grant(image)
