@@ -47,7 +47,7 @@ _EXPECTED = {
     "int_type": "write a whole number",
     "list_type": "write a list, in square brackets",
     "string_type": "write it as text, in quotes",
-    "too_long": "it has {actual_length} entries: give at most {max_length}",
+    "too_long": "it has too many entries: give at most {max_length}",
     "too_short": "give at least {min_length}",
 }
 _NEVER_QUOTED = ("bool_type", "float_type", "int_type")

@@ -92,3 +92,8 @@ def test_check_warns_of_a_local_indexs_limits_and_of_what_a_key_does_not_cover()
         "table_class", 'existing = "Orders"\ncache.enabled = false\ntable_class'
     )
     assert codes(settled) == []
+
+
+def test_too_many_tables_get_the_limit():
+    more = "".join(f'\n[tables.t{n}]\npartition_key = "id"\n' for n in range(50))
+    assert "tables: it has too many entries: give at most 50" in refusal(SOUND + more)
