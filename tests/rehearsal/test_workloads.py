@@ -86,11 +86,11 @@ def test_a_function_of_one_table_writes_that_and_no_other(call, caller, owner, p
     for region in (owner, passive):
         assert call(region, "clerk", "put_item", TableName="notes", Item=NOTE)["Region"] == owner
         for pretend in (None, UNTOLD, {"SUNWARD_TABLES": "notes~orders"}):
-            put = {"TableName": "orders", "Item": order("ungranted")}
+            put = {"TableName": "orders", "Item": order("beyond-the-clerk")}
             assert (
                 call(region, "clerk", "put_item", pretend, **put)["Code"] == "AccessDeniedException"
             )
-    assert not is_stored(caller, owner, "ungranted")
+    assert not is_stored(caller, owner, "beyond-the-clerk")
 
 
 def test_the_proxy_finds_the_regions_and_signs_as_its_user(deployed, owner):

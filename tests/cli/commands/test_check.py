@@ -120,11 +120,14 @@ def test_an_unset_data_region(run):
 
 DAX = f'{ONE_REGION}\ncache.engine = "dax"\n'
 THREE_ZONES = 'network.zones.us-east-1 = ["us-east-1a", "us-east-1b", "us-east-1c"]'
+KEY = "arn:aws:kms:us-east-1:111122223333:key/0a1b"
 RISKS = [
     ({"top": 'regions = ["eu-west-1"]'}, ["no-data-region"]),
     ({"top": TWO_REGIONS}, ["any-region"]),
     ({"top": TWO_REGIONS, "table": "versioned = true"}, ["any-region", "versions-in-any-region"]),
     ({"table": "versioned = true"}, []),
+    ({"table": 'sort_key = "at"\nlocal_indexes.by-due.sort_key = "due"'}, ["local-indexes"]),
+    ({"table": f'kms_keys.us-east-1 = "{KEY}"'}, ["cached-without-kms"]),
     ({"index": "capacity.max_writes = 5"}, ["index-write-capacity"]),
     ({"index": "expected_writes = 900\nbusiest_key_share = 1"}, ["too-few-shards"]),
     ({"index": "shards = 2\nwrite_shards = 1"}, ["write-shards-set"]),

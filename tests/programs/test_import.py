@@ -1,0 +1,62 @@
+"""`sunward import`, on what the real AWS CLI prints."""
+
+import json
+import sys
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from sunward_cli.local.dynamodb.emulator import Emulator
+from sunward_cli.tables import table_definitions
+from tests.support.configs import config_from
+from tests.support.programs import output_of, program
+
+START = 'name = "own"\nregions = ["us-east-1"]\n'
+PARCELS = """
+[tables.parcels]
+partition_key = "depot"
+sort_key = "number:number"
+capacity = { mode = "provisioned", min_reads = 7, max_reads = 7, min_writes = 3, max_writes = 3 }
+indexes.by-code = { partition_key = "code:binary", projection = ["weight"] }
+local_indexes.by-due = { sort_key = "due", projection = "keys-only" }
+"""
+
+
+@pytest.fixture
+def dynamodb(tmp_path):
+    """The URL of an emulator that makes tables, which a local run does not."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            operation = self.headers["X-Amz-Target"].partition(".")[2]
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            reply = emulator.send("us-east-1", operation, body)
+            self.send_response(reply.status)
+            self.end_headers()
+            self.wfile.write(reply.body)
+
+    with (
+        (tmp_path / "log").open("wb") as log,
+        closing(Emulator(tmp_path, log)) as emulator,
+        HTTPServer(("127.0.0.1", 0), Handler) as server,
+    ):
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_what_the_cli_prints_on_making_or_describing_a_table_gives_that_table(dynamodb, tmp_path):
+    config = config_from(START + PARCELS)
+    (request,) = table_definitions(config)
+    units = {"ProvisionedThroughput": {"ReadCapacityUnits": 7, "WriteCapacityUnits": 3}}
+    request |= {"TableName": "parcels", "BillingMode": "PROVISIONED", **units}
+    request["GlobalSecondaryIndexes"][0] |= units
+    aws = program("aws"), "--endpoint-url", dynamodb, "--output", "json", "dynamodb"
+    made = output_of(*aws, "create-table", "--cli-input-json", json.dumps(request))
+    described = output_of(*aws, "describe-table", "--table-name", "parcels")
+
+    for printed in (made, described):
+        command = sys.executable, "-m", "sunward_cli", "import", "-"
+        assert config_from(START + output_of(*command, input=printed, cwd=tmp_path)) == config
