@@ -100,6 +100,12 @@ def test_each_way_that_the_clis_output_is_saved_reads_the_same(run, saved):
     assert appended(run(file=saved)) == appended(run(DESCRIBED))
 
 
+def test_a_model_that_was_edited_by_hand_reads_the_same(run):
+    edited = Path(MODEL).read_text().replace('"PROVISIONED"', '"provisioned "')
+    edited = edited.replace('"KEYS_ONLY"', '"keys_only"').replace(": 20", ': "20"')
+    assert appended(run(file=edited.encode())) == appended(run(MODEL))
+
+
 def test_live_tables_are_used_as_they_are(run, aws):
     dynamodb = boto3.client("dynamodb")
     key = boto3.client("kms").create_key()["KeyMetadata"]["Arn"]
@@ -159,6 +165,9 @@ def test_names_stay_text(run):
         ({"Table": {"TableName": "a"}}, "lacks 'AttributeDefinitions'"),
         ({"DataModel": [{"TableName": "a"}]}, "lacks 'KeyAttributes'"),
         (TABLE | {"KeySchema": 7}, "cannot be read"),
+        (TABLE | {"AttributeDefinitions": []}, "'depot' is not in AttributeDefinitions"),
+        (TABLE | {"BillingModeSummary": {"BillingMode": "FREE"}}, "its BillingMode is 'FREE'"),
+        (TABLE | {"WarmThroughput": {"ReadUnitsPerSecond": 1e999}}, "infinity"),
         (TABLE | {"KeySchema": TABLE["KeySchema"][:1]}, "needs its table to have a sort_key"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

@@ -59,7 +59,7 @@ def _sections(found: list[Found], config: Config | None) -> list[tuple[Found, Se
     for each in found:
         try:
             section = Section(each, config)
-        except MALFORMED as error:
+        except (*MALFORMED, OverflowError) as error:
             raise malformed(each.source, error) from None
         if section.name in taken or (each.is_live and section.original in served):
             fix = "To import this one, first remove or rename that."

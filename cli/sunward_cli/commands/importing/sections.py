@@ -74,10 +74,12 @@ class Section:
     def _keys(self, keyed: Part) -> Part:
         keys: dict[str, list[str]] = {"HASH": [], "RANGE": []}
         for each in keyed["KeySchema"]:
-            if not (word := _TYPE_WORDS.get(self._types[name := each["AttributeName"]])):
+            if (name := each["AttributeName"]) not in self._types:
+                raise ValueError(f"its key {name!r} is not in AttributeDefinitions")
+            if not (word := _TYPE_WORDS.get(self._types[name].strip().upper())):
                 raise ValueError(f"its key {name!r} is not a string, a number or binary")
             is_plain = word == "string" and ":" not in name
-            keys[each["KeyType"]].append(name if is_plain else f"{name}:{word}")
+            keys[_choice(each, "KeyType", *keys)].append(name if is_plain else f"{name}:{word}")
         partition, sort = (key[0] if len(key) == 1 else key for key in keys.values())
         return {"partition_key": partition, "sort_key": sort}
 
@@ -85,9 +87,8 @@ class Section:
         self._name_the_rest(index, f" of {index['IndexName']}")
         projection = index.get("Projection") or {"ProjectionType": "ALL"}
         projected = projection.get("NonKeyAttributes") or "keys-only"
-        return self._keys(index) | {
-            "projection": projection["ProjectionType"] != "ALL" and projected
-        }
+        kind = _choice(projection, "ProjectionType", "ALL", "KEYS_ONLY", "INCLUDE")
+        return self._keys(index) | {"projection": kind != "ALL" and projected}
 
     def _global_index(self, index: Part, tables_capacity: Part) -> Part:
         name = index["IndexName"]
@@ -108,23 +109,28 @@ class Section:
     @property
     def _is_provisioned(self) -> bool:
         """A table that has always been provisioned names no mode."""
-        mode = self._table.get("BillingModeSummary", self._table).get("BillingMode")
-        units = self._table.get("ProvisionedThroughput", {}).get("ReadCapacityUnits")
-        return mode == "PROVISIONED" if mode else bool(units)
+        billing = self._table.get("BillingModeSummary", self._table)
+        if billing.get("BillingMode"):
+            return (
+                _choice(billing, "BillingMode", "PROVISIONED", "PAY_PER_REQUEST") == "PROVISIONED"
+            )
+        return bool(_number(self._table.get("ProvisionedThroughput", {}), "ReadCapacityUnits"))
 
     def _capacity(self, part: Part) -> Part:
         if not self._is_provisioned:
             most = part.get("OnDemandThroughput", {})  # -1 is no maximum
-            return {f"max_{k}": max(most.get(f"Max{kind}RequestUnits", 0), 0) for k, kind in _KINDS}
+            return {
+                f"max_{k}": max(_number(most, f"Max{kind}RequestUnits"), 0) for k, kind in _KINDS
+            }
         capacity = {}
         for key, kind in _KINDS:
-            units = part.get("ProvisionedThroughput", {}).get(f"{kind}CapacityUnits")
+            units = _number(part.get("ProvisionedThroughput", {}), f"{kind}CapacityUnits")
             scaling = part.get(f"AutoScaling{kind}") or {}
             limits = scaling.get("ScalableTargetRequest", {})
-            capacity[f"min_{key}"] = limits.get("MinCapacity", units)
-            capacity[f"max_{key}"] = limits.get("MaxCapacity", units)
-            if target := scaling.get("ScalingPolicyConfiguration", {}).get("TargetValue"):
-                capacity["target_utilization"] = round(target)
+            capacity[f"min_{key}"] = _number(limits, "MinCapacity") or units
+            capacity[f"max_{key}"] = _number(limits, "MaxCapacity") or units
+            if target := _number(scaling.get("ScalingPolicyConfiguration", {}), "TargetValue"):
+                capacity["target_utilization"] = target
         if part is self._table and "TableStatus" in part:
             self.notes.append("Left out any auto scaling, which a description does not show.")
         return capacity
@@ -132,7 +138,7 @@ class Section:
     def _warm_throughput(self, part: Part) -> Part:
         """Every description has one, so only what is above a new table's counts."""
         given = {
-            key: part.get("WarmThroughput", {}).get(f"{k}UnitsPerSecond", 0) for key, k in _KINDS
+            key: _number(part.get("WarmThroughput", {}), f"{k}UnitsPerSecond") for key, k in _KINDS
         }
         raised = {key: n for key, n in given.items() if n > getattr(INITIAL_WARM_THROUGHPUT, key)}
         if raised and not self._found.is_live:
@@ -147,7 +153,8 @@ class Section:
         return str(ttl["AttributeName"]) if is_on else None
 
     def _is_strong(self) -> bool:
-        if self._table.get("MultiRegionConsistency") != "STRONG":
+        given = {"MultiRegionConsistency": "EVENTUAL"} | self._table
+        if _choice(given, "MultiRegionConsistency", "EVENTUAL", "STRONG") != "STRONG":
             return False
         if self._found.is_live or (self._config and len(self._config.voters) == QUORUM_SIZE):
             return True
@@ -172,6 +179,17 @@ class Section:
             if value and not _ACCOUNTED_FOR.fullmatch(member):
                 reason = "the table keeps it" if self._found.is_live else _REASONS.get(member)
                 self.notes.append(f"Left out {member}{whose}: {reason or 'it has no config key'}.")
+
+
+def _choice(part: Part, member: str, *known: str) -> str:
+    if (value := str(part[member]).strip().upper()) not in known:
+        raise ValueError(f"its {member} is {part[member]!r}, and not {' or '.join(known)}")
+    return value
+
+
+def _number(part: Part, member: str) -> int:
+    """0 if it is absent."""
+    return round(float(part.get(member) or 0))
 
 
 def _without_defaults(part: Part) -> Part:

@@ -106,4 +106,6 @@ def _keys_in(table: dict[str, Any]) -> dict[str, str]:
 
 def malformed(source: str, error: Exception) -> click.ClickException:
     cause = f"lacks {error}" if isinstance(error, KeyError) else f"cannot be read: {error}"
-    return click.ClickException(f"A table in {source} {cause}. Save the file again, unedited.")
+    return click.ClickException(
+        f"{source} has a table that {cause}. Save the file again, unedited."
+    )
