@@ -1,12 +1,44 @@
 import subprocess
 import sys
 
-from tests.support.configs import ROOT
+from tests.support.configs import INDEXES, ROOT
 
 WITH_ONLY_THE_TEST_EXTRA = """
 import runpy, sys
 sys.modules.update(aiohttp=None, aws_cdk=None, ministack=None, multidict=None)
 runpy.run_module("pytest", run_name="__main__")
+"""
+
+ANY_TABLE = """
+name = "shop"
+regions = ["us-east-1"]
+tags.team = "payments"
+
+[tables.orders]
+partition_key = "customerId"
+sort_key = "orderId"
+table_class = "standard-infrequent-access"
+warm_throughput.writes = 5000
+kms_keys.us-east-1 = "arn:aws:kms:us-east-1:111122223333:key/0a1b"
+"""
+
+QUERYING_EACH_INDEX = """
+import sunward
+from boto3.dynamodb.conditions import Key
+
+def test_it(sunward_client):
+    orders = sunward.resource().Table("orders")
+    for name, number, status in (("a", 2, "new"), ("b", 1, "new"), ("c", 0, "sent")):
+        key = {"customerId": "ada", "orderId": name}
+        more = {"shop": "s", "status": status, "day": "d", "rank": number, "total": number}
+        orders.put_item(Item=key | more)
+
+    def listed(index, condition):
+        page = orders.query(IndexName=index, KeyConditionExpression=condition)
+        return "".join(item["orderId"] for item in page["Items"])
+
+    assert listed("by-total", Key("customerId").eq("ada")) == "cba"
+    assert listed("by-shop", Key("shop").eq("s") & Key("status").eq("new")) == "ba"
 """
 
 
@@ -17,6 +49,13 @@ def pytest_in(folder):
 
 def test_a_handler_that_makes_its_client_at_import_is_tested_on_moto():
     assert "2 passed" in pytest_in(ROOT / "examples" / "own_app")
+
+
+def test_the_fixture_serves_every_kind_of_table_and_index(tmp_path):
+    (tmp_path / "sunward.toml").write_text(ANY_TABLE + INDEXES)
+    (tmp_path / "pytest.ini").write_text("[pytest]\nsunward_config = sunward.toml")
+    (tmp_path / "test_it.py").write_text(QUERYING_EACH_INDEX)
+    assert "1 passed" in pytest_in(tmp_path)
 
 
 def test_without_a_config_the_fixture_says_what_to_set(tmp_path):
