@@ -24,7 +24,7 @@ def region(aws, cache_url):
 
 
 def sign_in(region):
-    name = session_name(region.settings.tables["orders"], {"S": "us#ada"})
+    name = session_name([region.settings.tables["orders"].name], b"us#ada", read_only=False)
     region.caller = f"arn:aws:sts::123456789012:assumed-role/signed-in/{name}"
 
 
