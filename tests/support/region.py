@@ -55,7 +55,10 @@ class MotoRegion:
             "SUNWARD_TABLE_ARN_PREFIX": f"arn:aws:dynamodb:{name}:123456789012:table/",
             "SUNWARD_CACHE_URL": cache_url or "",
         }
-        self.settings = parse_settings(orjson.loads(settings_json(config)), os.environ | self.env)
+        document = orjson.loads(settings_json(config))
+        if "timeout" not in config.cache.model_fields_set:
+            document["cache"]["timeout"] = 5  # or a busy machine's stall looks like an outage
+        self.settings = parse_settings(document, os.environ | self.env)
         self.boto3 = boto3.client("dynamodb", name)
         """Bypasses Sunward, as the console or replication would."""
         self._streams = boto3.client("dynamodbstreams", name)
