@@ -52,6 +52,9 @@ from sunward_lambdas.http import (
     signed_in_session,
 )
 
+Within = tuple[str, ...] | None
+"""The names that a path confines its request to. None is every table, and empty is no table."""
+
 _MOST_LISTED = 100
 
 _EXCEPTIONS = {
@@ -76,7 +79,7 @@ class DynamoDBViews:
         """`tables` confines the request to those. It is how IAM can grant some and not others."""
         operation = _operation(call, operation)
         params = parse_request(call.json(), self._model.operation_model(operation).input_shape)
-        within = list(call.settings.tables if tables is None else split_tables(tables))
+        within = None if tables is None else split_tables(tables)
         try:
             if operation == LIST_TABLES:
                 return _answer(call, render_json(_list_tables(call, params, within)))
@@ -85,7 +88,7 @@ class DynamoDBViews:
             retry = isinstance(error, Refusal) and status_of(error) == 503
             return _error(call, code_of(error), status_of(error), error_fields(error), retry)
 
-    def _serve(self, call: Call, operation: str, params: Params, within: list[str]) -> Answer:
+    def _serve(self, call: Call, operation: str, params: Params, within: Within) -> Answer:
         try:
             names = tables_in(params)
         except MALFORMED:
@@ -96,9 +99,10 @@ class DynamoDBViews:
         if not all(name in self._tables for name in names):
             message = "Requested resource not found"
             raise self._refusal(call, operation, params, TableNotFound, message)
-        allowed = {table.name for name, table in call.settings.tables.items() if name in within}
-        if not all(self._tables[name].name in allowed for name in names):
-            raise Problem(Code.FORBIDDEN, "The path leaves out a table of the body.", "Add it.")
+        if within is not None:
+            allowed = {table.name for name, table in call.settings.tables.items() if name in within}
+            if not all(self._tables[name].name in allowed for name in names):
+                raise Problem(Code.FORBIDDEN, "The path leaves out a table of the body.", "Add it.")
         call.table = self._tables[names[-1]].name
         is_valid_write = operation in WRITES and self._has_valid_keys(operation, params)
         try:
@@ -137,13 +141,14 @@ class DynamoDBViews:
                 yield attribute, write.attributes[attribute.name]
 
 
-def _list_tables(call: Call, params: Params, within: list[str]) -> Params:
+def _list_tables(call: Call, params: Params, within: Within) -> Params:
     if signed_in_session(call.event):
         raise key_forbidden()
     if not 1 <= (limit := params.get("Limit", _MOST_LISTED)) <= _MOST_LISTED:
         raise InvalidRequest.of(LIST_TABLES, f"Limit is {limit}: give 1 to {_MOST_LISTED}.")
     start = params.get("ExclusiveStartTableName", "")
-    names = sorted(name for name in call.settings.tables if name in within and name > start)
+    listed = (name for name in call.settings.tables if within is None or name in within)
+    names = sorted(name for name in listed if name > start)
     more = {"LastEvaluatedTableName": names[limit - 1]} if names[limit:] else {}
     return {"TableNames": names[:limit], **more}
 

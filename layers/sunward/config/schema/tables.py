@@ -172,7 +172,9 @@ class TableConfig(Section, TableOptions):  # type: ignore[misc]  # both are froz
 
     def stored_partition_key(self, index: str) -> tuple[KeyAttribute, ...]:
         """An index's partition key as DynamoDB has it, with the hidden attribute if sharded."""
-        settings, hidden = self.all_indexes[index], KeyAttribute(shard_attribute(index), "N")
+        if index in self.local_indexes:
+            return (self.partition_key,)
+        settings, hidden = self.indexes[index], KeyAttribute(shard_attribute(index), "N")
         return (*settings.partition_keys, hidden) if settings.shards else settings.partition_keys
 
     def index_capacity(self, index: str) -> Capacity:
