@@ -3,12 +3,10 @@
 import json
 import sys
 import threading
-from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from sunward_cli.local.dynamodb.emulator import Emulator
 from sunward_cli.tables import table_definitions
 from tests.support.configs import config_from
 from tests.support.programs import output_of, program
@@ -25,7 +23,7 @@ local_indexes.by-due = { sort_key = "due", projection = "keys-only" }
 
 
 @pytest.fixture
-def dynamodb(tmp_path):
+def dynamodb(emulator):
     """The URL of an emulator that makes tables, which a local run does not."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -37,11 +35,7 @@ def dynamodb(tmp_path):
             self.end_headers()
             self.wfile.write(reply.body)
 
-    with (
-        (tmp_path / "log").open("wb") as log,
-        closing(Emulator(tmp_path, log)) as emulator,
-        HTTPServer(("127.0.0.1", 0), Handler) as server,
-    ):
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()

@@ -162,6 +162,12 @@ class Caller:
         self.credentials = credentials
         self._url = functools.cache(account.api_url)
 
+    @classmethod
+    def signed_in(cls, account, issued):
+        """With the credentials in an answer of `POST /sign-in`."""
+        keys = (issued[name] for name in ("access_key_id", "secret_access_key", "session_token"))
+        return cls(account, Credentials(*keys))
+
     def send(self, region, method, path, body=None, headers=None):
         data = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", **(headers or {})}

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 import urllib3
-from botocore.credentials import Credentials
 
 from sunward.config import load
 from sunward_cli.tables import table_definitions
@@ -116,8 +115,7 @@ def test_the_web_pages_backend_signs_a_guest_in(adopted):
         url = f"http://127.0.0.1:{port}/api/credentials?region={REGION}"
         issued = http.request("POST", url, headers=cookie).json()
 
-    keys = (issued[name] for name in ("access_key_id", "secret_access_key", "session_token"))
-    guest = Caller(adopted, Credentials(*keys))
+    guest = Caller.signed_in(adopted, issued)
     own = f"/tables/orders/items/{session.json()['customer']}/1"
     assert guest.send(REGION, "PUT", own, {"total": 1}).status == 200
     assert guest.send(REGION, "GET", "/tables/orders/items/ada/7").status == 403

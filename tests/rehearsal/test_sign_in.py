@@ -1,7 +1,6 @@
 """Changes the deployment to `your-region`, so it runs just before the removal."""
 
 import pytest
-from botocore.credentials import Credentials
 
 import sunward
 from tests.rehearsal.account import Caller
@@ -55,8 +54,7 @@ def test_a_signed_in_client_uses_its_key_in_its_home(sign_in):
 
 def test_lent_credentials_reach_no_other_key_route_or_region(deployed, sign_in):
     issued = sign_in()
-    keys = (issued[name] for name in ("access_key_id", "secret_access_key", "session_token"))
-    user = Caller(deployed, Credentials(*keys))
+    user = Caller.signed_in(deployed, issued)
     home, own = issued["region"], "/tables/orders/items/eu-ada/2"
 
     assert (home, user.send(home, "PUT", own, {}).status) == ("eu-west-1", 200)

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import boto3
 import pytest
-from botocore.credentials import Credentials
 
 from tests.rehearsal.account import HOST_APP, Caller, eventually
 from tests.rehearsal.emulator import ROOT
@@ -124,8 +123,7 @@ def test_a_user_is_signed_in_to_read_two_tables_in_a_chosen_region(
 ):
     body = {"tables": ["notes", "orders"], "key": "guest", "read_only": True, "region": passive}
     issued = caller.send(owner, "POST", "/sign-in", body).body
-    keys = (issued[name] for name in ("access_key_id", "secret_access_key", "session_token"))
-    user, note = Caller(deployed, Credentials(*keys)), "/tables/notes/items/guest"
+    user, note = Caller.signed_in(deployed, issued), "/tables/notes/items/guest"
     caller.send(owner, "PUT", note, {})
 
     eventually(lambda: user.send(passive, "GET", note).status, (200).__eq__)
