@@ -60,5 +60,11 @@ class Account:
             ) from None
 
 
+def kms_key_of(table: dict[str, Any]) -> str:
+    """The ARN of a described table's key. Empty if DynamoDB owns it."""
+    arn: str = table.get("SSEDescription", {}).get("KMSMasterKeyArn", "")
+    return arn
+
+
 def _is_missing_table(error: Exception) -> bool:
     return isinstance(error, ClientError) and code_of(error) == TableNotFound.code

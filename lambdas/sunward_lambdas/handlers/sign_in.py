@@ -78,13 +78,12 @@ def _sign_in(ownership: Ownership, sts: Any, call: Call) -> Answer:
 
 
 def _tables(call: Call, body: Document) -> dict[str, Table]:
-    names = body.fields.get("tables")
-    if names is None:
+    if body.fields.get("tables") is None:
         names = [body.value("table", str)]
     elif body.fields.get("table") is not None:
         raise Problem(Code.INVALID_REQUEST, "The body has both table and tables.", "Keep one.")
-    if not (isinstance(names, list) and all(type(each) is str for each in names)):
-        raise Problem(Code.INVALID_REQUEST, "tables is not a list of strings.", "Give it as one.")
+    else:
+        names = body.strings("tables", fewest=0)  # none is refused below, with the limits
     tables = {name: table_named(call, name) for name in names}
     if not 1 <= len(tables) <= MAX_SESSION_TABLES:
         hint = f"Give 1 to {MAX_SESSION_TABLES}."

@@ -159,13 +159,17 @@ class Document:
     def choice(self, name: str, known: Collection[str]) -> str:
         return _known(name, self.value(name, str), known)
 
-    def choices(self, name: str, known: Collection[str]) -> list[str]:
-        values = self.fields.get(name)
-        if not (values and isinstance(values, list) and all(type(each) is str for each in values)):
+    def strings(self, name: str, fewest: int = 1) -> list[str]:
+        values: Any = self.fields.get(name)
+        is_list = isinstance(values, list) and len(values) >= fewest
+        if not (is_list and all(type(each) is str for each in values)):
             raise Problem(
                 Code.INVALID_REQUEST, f"{name} is not a list of strings.", "Give it as one."
             )
-        return list(dict.fromkeys(_known(name, value, known) for value in values))
+        return list(values)
+
+    def choices(self, name: str, known: Collection[str]) -> list[str]:
+        return list(dict.fromkeys(_known(name, value, known) for value in self.strings(name)))
 
     def number(self, name: str, low: float, high: float, default: float | None = None) -> float:
         value: Any = self.fields.get(name, default)

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from sunward.core.schema import KeyAttribute, KeyType
 
 KEY_TYPES: dict[str, KeyType] = {"string": "S", "number": "N", "binary": "B"}
+KEY_TYPE_WORDS: dict[str, str] = {code: word for word, code in KEY_TYPES.items()}
 MAX_KEY_ATTRIBUTES = 4
 """In each of a global index's two keys."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from sunward.config import Config
 from sunward.config.checks import Advice
 from sunward.config.schema import RECOVERY_REGION, TableConfig
-from sunward_cli.account import Account
+from sunward_cli.account import Account, kms_key_of
 from sunward_cli.tables import table_definitions
 
 Definition = dict[str, Any]
@@ -126,7 +126,7 @@ def _encryption(
     where: str, wanted: str | None, found: Definition, account: Account
 ) -> Iterator[Advice]:
     """Functions may use only the key that the config names. One that AWS manages needs no grant."""
-    arn = found.get("SSEDescription", {}).get("KMSMasterKeyArn")
+    arn = kms_key_of(found)
     if arn and arn != wanted and not account.is_managed_by_aws(arn):
         finding = f"It is encrypted with {arn}, which the functions could not use."
         yield Advice("kms-key", where, finding, f'Set kms_keys.{arn.split(":")[3]} = "{arn}".')

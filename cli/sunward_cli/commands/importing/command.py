@@ -41,18 +41,18 @@ def import_(
     account = Account(otherwise="give a file")
     found = [each for source in sources for each in find(source, account, region)]
     sections = _sections(found, config)
-    text = "".join(_rendered(*each) for each in sections)
+    text = "".join(map(_rendered, sections))
     _appended(start if config else _ANY_CONFIG, text, "The config would be invalid with these:")
     click.echo(text.encode(), nl=False)
     if not sys.stdout.isatty():  # where the comments would go unseen
-        for _, section in sections:
+        for section in sections:
             for note in _notes(section):
                 click.echo(f"{section.name}: {note}", err=True)
-    if any(each.is_live for each, _ in sections):
+    if any(section.found.is_live for section in sections):
         click.echo("Before you deploy, run `sunward check --live`.", err=True)
 
 
-def _sections(found: list[Found], config: Config | None) -> list[tuple[Found, Section]]:
+def _sections(found: list[Found], config: Config | None) -> list[Section]:
     taken = set(config.tables) if config else set()
     served = set(map(config.physical_name, config.tables)) if config else set()
     sections = []
@@ -66,14 +66,14 @@ def _sections(found: list[Found], config: Config | None) -> list[tuple[Found, Se
             click.echo(f"Left out {section.name}: the config has such a table. {fix}", err=True)
         else:
             taken.add(section.name)
-            sections.append((each, section))
+            sections.append(section)
     if not sections:
         raise click.ClickException("There is nothing left to import.")
     return sections
 
 
-def _rendered(found: Found, section: Section) -> str:
-    heading = _one_line(f"{section.original}, from {found.source}.")
+def _rendered(section: Section) -> str:
+    heading = _one_line(f"{section.original}, from {section.found.source}.")
     comments = "".join(f"# {line}\n" for line in (heading, *_notes(section)))
     return f"\n{comments}{tomli_w.dumps({'tables': {section.name: section.keys}})}"
 

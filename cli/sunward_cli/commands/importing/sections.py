@@ -4,14 +4,13 @@ import re
 from typing import Any
 
 from sunward.config import Config
-from sunward.config.schema import INITIAL_WARM_THROUGHPUT, KEY_TYPES, QUORUM_SIZE
+from sunward.config.schema import INITIAL_WARM_THROUGHPUT, KEY_TYPE_WORDS, QUORUM_SIZE
 from sunward.core import shard_attribute
 from sunward_cli.commands.importing.sources import Found
 
 Part = dict[str, Any]
 """Of a description, or of the config."""
 
-_TYPE_WORDS: dict[str, str] = {code: word for word, code in KEY_TYPES.items()}
 _KINDS = (("reads", "Read"), ("writes", "Write"))
 
 # Members that are read below, or that say how a table is doing and not what it is.
@@ -37,7 +36,7 @@ class Section:
 
     def __init__(self, found: Found, config: Config | None) -> None:
         """`config` is the one that it is to join, if there is one."""
-        self._found, self._table, self._config = found, found.description, config
+        self.found, self._table, self._config = found, found.description, config
         self._types = {
             each["AttributeName"]: each["AttributeType"]
             for each in self._table["AttributeDefinitions"]
@@ -48,7 +47,7 @@ class Section:
         self.keys = _without_defaults(self._of_table())
 
     def _of_table(self) -> Part:
-        table, is_live = self._table, self._found.is_live
+        table, is_live = self._table, self.found.is_live
         kind = table.get("TableClassSummary", table).get("TableClass", "STANDARD")
         capacity = self._capacity(table)
         self._name_the_rest(table, "")
@@ -76,7 +75,7 @@ class Section:
         for each in keyed["KeySchema"]:
             if (name := each["AttributeName"]) not in self._types:
                 raise ValueError(f"its key {name!r} is not in AttributeDefinitions")
-            if not (word := _TYPE_WORDS.get(self._types[name].strip().upper())):
+            if not (word := KEY_TYPE_WORDS.get(self._types[name].strip().upper())):
                 raise ValueError(f"its key {name!r} is not a string, a number or binary")
             is_plain = word == "string" and ":" not in name
             keys[_choice(each, "KeyType", *keys)].append(name if is_plain else f"{name}:{word}")
@@ -141,12 +140,12 @@ class Section:
             key: _number(part.get("WarmThroughput", {}), f"{k}UnitsPerSecond") for key, k in _KINDS
         }
         raised = {key: n for key, n in given.items() if n > getattr(INITIAL_WARM_THROUGHPUT, key)}
-        if raised and not self._found.is_live:
+        if raised and not self.found.is_live:
             self.notes.append("AWS bills for warm_throughput when it makes the table.")
         return raised
 
     def _ttl_attribute(self) -> str | None:
-        if not self._found.is_live:
+        if not self.found.is_live:
             self.notes.append("Left out any time to live, which such a file does not show.")
         ttl = self._table.get("TimeToLiveDescription", {})
         is_on = ttl.get("TimeToLiveStatus") in ("ENABLED", "ENABLING")
@@ -156,14 +155,14 @@ class Section:
         given = {"MultiRegionConsistency": "EVENTUAL"} | self._table
         if _choice(given, "MultiRegionConsistency", "EVENTUAL", "STRONG") != "STRONG":
             return False
-        if self._found.is_live or (self._config and len(self._config.voters) == QUORUM_SIZE):
+        if self.found.is_live or (self._config and len(self._config.voters) == QUORUM_SIZE):
             return True
         self.notes.append("Left out strong consistency, which needs a config with a quorum.")
         return False
 
     def _kms_keys(self) -> dict[str, str]:
-        keys, regions = self._found.kms_keys, self._config.regions if self._config else None
-        if self._found.is_live:
+        keys, regions = self.found.kms_keys, self._config.regions if self._config else None
+        if self.found.is_live:
             return keys
         if regions and keys.keys() >= set(regions):
             return {region: keys[region] for region in regions}
@@ -177,7 +176,7 @@ class Section:
     def _name_the_rest(self, part: Part, whose: str) -> None:
         for member, value in part.items():
             if value and not _ACCOUNTED_FOR.fullmatch(member):
-                reason = "the table keeps it" if self._found.is_live else _REASONS.get(member)
+                reason = "the table keeps it" if self.found.is_live else _REASONS.get(member)
                 self.notes.append(f"Left out {member}{whose}: {reason or 'it has no config key'}.")
 
 

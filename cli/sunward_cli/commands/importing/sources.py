@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from sunward.core import MALFORMED
-from sunward_cli.account import Account
+from sunward_cli.account import Account, kms_key_of
 from sunward_cli.commands.importing import workbench
 
 MAX_BYTES = 64 * 1024 * 1024
@@ -47,17 +47,12 @@ def _in_account(name: str, account: Account, region: str) -> Found:
     table |= account.read("dynamodb", region, "describe_time_to_live", TableName=name)
     del table["ResponseMetadata"]
     keys = {}
-    if (own := _key_arn(table)) and not account.is_managed_by_aws(own):
+    if (own := kms_key_of(table)) and not account.is_managed_by_aws(own):
         # A description names the other replicas' keys as they were given, perhaps by alias.
         for other in (each["RegionName"] for each in table.get("Replicas", ())):
-            keys[other] = _key_arn(account.table(other, table["TableName"]) or {})
+            keys[other] = kms_key_of(account.table(other, table["TableName"]) or {})
         keys[region] = own
     return Found(region, table, {at: arn for at, arn in keys.items() if arn}, is_live=True)
-
-
-def _key_arn(table: dict[str, Any]) -> str:
-    arn: str = table.get("SSEDescription", {}).get("KMSMasterKeyArn", "")
-    return arn
 
 
 def _in_file(path: str) -> list[Found]:
@@ -99,7 +94,7 @@ def _tables_in(document: Any) -> Iterator[dict[str, Any]]:
 
 
 def _keys_in(table: dict[str, Any]) -> dict[str, str]:
-    given = [_key_arn(table), table.get("SSESpecification", {}).get("KMSMasterKeyId", "")]
+    given = [kms_key_of(table), table.get("SSESpecification", {}).get("KMSMasterKeyId", "")]
     given += (each.get("KMSMasterKeyId", "") for each in table.get("Replicas", ()))
     return {arn.split(":")[3]: arn for arn in given if re.fullmatch(r"arn:.*:key/.+", arn)}
 

@@ -7,9 +7,7 @@ from sunward.config.checks.quorum import quorum_conflicts
 from sunward.config.checks.routing import routing_conflicts, unlisted
 from sunward.config.checks.tables import table_conflicts
 from sunward.config.fields import if_valid
-from sunward.config.schema import (
-    Config,
-)
+from sunward.config.schema import Config
 
 
 def all_conflicts(config: Config) -> Iterator[str]:

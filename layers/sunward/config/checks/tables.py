@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sunward.config.checks.routing import unlisted
-from sunward.config.fields import KEY_TYPES, MAX_KEY_ATTRIBUTES, if_valid
+from sunward.config.fields import KEY_TYPE_WORDS, MAX_KEY_ATTRIBUTES, if_valid
 from sunward.config.schema import (
     INITIAL_WARM_THROUGHPUT,
     MAX_PROJECTED_ATTRIBUTES,
@@ -18,8 +18,6 @@ from sunward.config.schema import (
 )
 from sunward.core.schema import KeyAttribute, shard_attribute
 from sunward.core.versions import VERSION
-
-_TYPE_WORDS = {code: word for word, code in KEY_TYPES.items()}
 
 Keyed = TableConfig | IndexConfig | LocalIndexConfig
 
@@ -73,9 +71,10 @@ def _keys(table: TableConfig) -> Iterator[tuple[str, KeyAttribute]]:
 def _key_types(where: str, table: TableConfig) -> Iterator[str]:
     types: dict[str, str] = {}
     for path, (attribute, kind) in _keys(table):
-        if types.setdefault(attribute, _TYPE_WORDS[kind]) != _TYPE_WORDS[kind] and path:
+        word = KEY_TYPE_WORDS[kind]
+        if types.setdefault(attribute, word) != word and path:
             yield (
-                f"{where}{path} makes {attribute!r} a {_TYPE_WORDS[kind]}, but it is "
+                f"{where}{path} makes {attribute!r} a {word}, but it is "
                 f"a {types[attribute]} in another key: give it one type"
             )
 

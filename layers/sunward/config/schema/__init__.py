@@ -1,6 +1,6 @@
 """The sections of `sunward.toml`, and what follows from them. Only `Config` is public."""
 
-from sunward.config.fields import KEY_TYPES
+from sunward.config.fields import KEY_TYPE_WORDS
 from sunward.config.schema.api import ApiConfig
 from sunward.config.schema.export import settings_json
 from sunward.config.schema.front_door import CONTINENT_CODES, OWNER_NAME, DnsName, DomainConfig
