@@ -51,16 +51,18 @@ print((time.perf_counter() - began) * 1000, peak)
 
 def run():
     with ValkeyServer() as server, canned_dynamodb() as endpoint:
-        with _deployed(2, server, endpoint), valkey.from_url(server.url) as bare:
-            yield _cached_get(bare)
+        with _deployed(2, server, endpoint):
+            yield _cached_get("Cached REST GET", server, 3)
             yield from _fresh_processes()
+        with _deployed(2, server, endpoint, "cache.memory_ttl = 1"):
+            yield _cached_get("REST GET from memory", server, 1.5, {"Sunward-Tier": ["memory"]})
         yield _scale(endpoint)
 
 
 @contextmanager
-def _deployed(tables, cache, endpoint):
+def _deployed(tables, cache, endpoint, *more):
     """The environment of a function in the owner of two regions."""
-    lines = ['name = "shop"', 'regions = ["us-east-1", "eu-west-1"]']
+    lines = ['name = "shop"', 'regions = ["us-east-1", "eu-west-1"]', *more]
     for name in _table_names(tables):
         lines += [f"[tables.{name}]", 'partition_key = "customerId"', 'sort_key = "orderId"']
     with tempfile.TemporaryDirectory() as folder:
@@ -114,11 +116,13 @@ def _hits_on(paths):
     return lambda: handler.handle(next(turns), CONTEXT)
 
 
-def _cached_get(bare):
-    bare.set("item", orjson.dumps({"Item": ITEMS[0]}))
-    with _logs_discarded():
+def _cached_get(name, server, target, headers=None):
+    with valkey.from_url(server.url) as bare, _logs_discarded():
+        bare.flushall()
+        bare.set("item", orjson.dumps({"Item": ITEMS[0]}))
         ours = _hits_on([ORDER])
-        return compare("Cached REST GET", ours, lambda: orjson.loads(bare.get("item")), 5, 300)
+        assert ours()["multiValueHeaders"].items() >= (headers or {}).items()
+        return compare(name, ours, lambda: orjson.loads(bare.get("item")), target, 300)
 
 
 def _scale(endpoint):
@@ -151,7 +155,7 @@ def _fresh_processes():
         for miss in (_serving("api", f"{ORDER}{turn}") for turn in range(11))
     ]
     ours, plain, health = map(statistics.median, zip(*starts, strict=True))
-    yield Result("Cold start to a first miss", ours, plain, "ms", 1.5)
+    yield Result("Cold start to a first miss", ours, plain, "ms", 1.2)
     yield Result("Cold start of the health check", health, 1000, "ms", 1)
     pages = (f"/tables/orders/items?limit={1000 + number}" for number in range(20))
     yield Result("Peak memory, twenty 1 MB pages", _fresh(_serving("api", *pages))[1], 128, "MB", 1)

@@ -1,15 +1,16 @@
-"""The caching client, against a bare Valkey read and against plain boto3."""
+"""The caching client and resource, against a bare Valkey read and against plain boto3."""
 
 import itertools
 
 import boto3
 import orjson
 import valkey
+from boto3.dynamodb.conditions import Key
 
 import sunward
 from benchmarks.canned import ANSWERS, ITEMS, TABLE, canned_dynamodb, key
 from benchmarks.measuring import compare
-from tests.support.tables import outcome, query
+from tests.support.tables import query, source
 from tests.support.valkey import ValkeyServer
 
 
@@ -20,42 +21,56 @@ def run():
         valkey.from_url(server.url) as bare,
     ):
         cached = sunward.client(cache=server.url, endpoint_url=endpoint)
+        in_memory = sunward.client(
+            cache=sunward.Cache(server.url, memory_ttl=1), endpoint_url=endpoint
+        )
+        table = sunward.resource(cache=server.url, endpoint_url=endpoint).Table(TABLE)
         plain = boto3.client("dynamodb", endpoint_url=endpoint)
-        yield from _hits(cached, bare)
+        yield from _hits(cached, in_memory, table, bare)
         yield from _misses(cached, plain)
 
 
 def _giving(expected, call):
     """The call, having checked that it takes the path that is to be measured."""
     call()
-    assert outcome(call()) == expected
+    assert source(call()) == expected
     return call
 
 
-def _hits(cached, bare):
+def _hits(cached, in_memory, table, bare):
     names = [f"item:{number}" for number in range(100)]
     bare.mset({name: orjson.dumps({"Item": item}) for name, item in zip(names, ITEMS, strict=True)})
     bare.set("page", orjson.dumps(ANSWERS["Query"]))
     first, page = key(0), query()
+    plain_key = {name: value["S"] for name, value in first.items()}
     batch = {TABLE: {"Keys": [key(number) for number in range(100)]}}
-    yield compare(
-        "Item hit",
-        _giving("hit", lambda: cached.get_item(TableName=TABLE, Key=first)),
-        lambda: orjson.loads(bare.get("item:0")),
-        1.5,
-        calls=300,
+
+    def item(name, expected, call, target):
+        floor = lambda: orjson.loads(bare.get("item:0"))  # noqa: E731
+        return compare(name, _giving(expected, call), floor, target, calls=300)
+
+    def whole_page(name, call, target):
+        return compare(name, _giving("hit", call), lambda: orjson.loads(bare.get("page")), target)
+
+    yield item(
+        "Item hit from memory",
+        "memory",
+        lambda: in_memory.get_item(TableName=TABLE, Key=first),
+        0.3,
     )
-    yield compare(
-        "Page hit",
-        _giving("hit", lambda: cached.query(**page)),
-        lambda: orjson.loads(bare.get("page")),
-        1.25,
-    )
+    yield item("Item hit", "hit", lambda: cached.get_item(TableName=TABLE, Key=first), 1.3)
+    yield whole_page("Page hit", lambda: cached.query(**page), 1.15)
     yield compare(
         "100-key batch hit",
         _giving("hit", lambda: cached.batch_get_item(RequestItems=batch)),
         lambda: [orjson.loads(value) for value in bare.mget(names)],
-        2,
+        1.5,
+    )
+    yield item("The resource's item hit", "hit", lambda: table.get_item(Key=plain_key), 1.5)
+    yield whole_page(
+        "The resource's page hit",
+        lambda: table.query(KeyConditionExpression=Key("customerId").eq("ada")),
+        2.2,
     )
 
 
@@ -68,13 +83,13 @@ def _misses(cached, plain):
     def put(client):
         return lambda: client.put_item(TableName=TABLE, Item=ITEMS[1])
 
-    def hit_then(call):
-        return lambda: (cached.get_item(TableName=TABLE, Key=key(0)), call())
+    def hit():
+        cached.get_item(TableName=TABLE, Key=key(0))
 
     def page(client):
         return lambda: client.query(**query(str(next(fresh))))
 
-    yield compare("Item miss", _giving("miss", get(cached)), get(plain), 1.4)
-    yield compare("Item hit, then a lone miss", hit_then(get(cached)), hit_then(get(plain)), None)
-    yield compare("Put", put(cached), put(plain), 1.4)
+    yield compare("Lone item miss", _giving("miss", get(cached)), get(plain), 1.2, before=hit)
+    yield compare("Item miss, after another", _giving("miss", get(cached)), get(plain), 1.2)
+    yield compare("Put", put(cached), put(plain), 1.2)
     yield compare("Page miss", _giving("miss", page(cached)), page(plain), 0.5, calls=5)

@@ -34,14 +34,25 @@ class Result(NamedTuple):
         )
 
 
-def compare(name, ours, baseline, target, calls=50, rounds=41):
-    """Median microseconds a call. The two take turns, so both meet the same noise."""
+def compare(name, ours, baseline, target, calls=50, rounds=41, before=None):
+    """Median microseconds a call. The two take turns, so both meet the same noise.
+
+    `before` runs ahead of every call of either, and is not timed.
+    """
     samples = {ours: [], baseline: []}
     for turn in range(rounds + 1):
         for call in (ours, baseline) if turn % 2 else (baseline, ours):
-            began = time.perf_counter()
-            for _ in range(calls):
-                call()
-            samples[call].append((time.perf_counter() - began) / calls * 1e6)
+            if before:
+                seconds = sum((before(), _timed(call, 1))[1] for _ in range(calls))
+            else:
+                seconds = _timed(call, calls)
+            samples[call].append(seconds / calls * 1e6)
     medians = (statistics.median(samples[call][1:]) for call in (ours, baseline))
     return Result(name, *medians, "µs", target)
+
+
+def _timed(call, times):
+    began = time.perf_counter()
+    for _ in range(times):
+        call()
+    return time.perf_counter() - began

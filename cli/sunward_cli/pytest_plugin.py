@@ -34,7 +34,7 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
     import valkey
 
     import sunward
-    from sunward.core import SYSTEM_CLOCK
+    from sunward.core import SYSTEM_CLOCK, end_generations
     from sunward.ownership import ControlTable
     from sunward.ownership.handover import Handovers
     from sunward.runtime import Variable
@@ -51,6 +51,7 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
         if url := os.environ.get(Variable.CACHE_URL):
             with valkey.Valkey.from_url(url) as cache:
                 cache.flushall()
+        end_generations()  # a handler's own client outlives the test
         client = sunward.client()
         yield client
         client.close()

@@ -149,6 +149,10 @@ def _operation(tag: str, route: Route, responses: Json, *parameters: Json, **mor
 def _read(description: str, schema: Json, **more_headers: Json) -> Json:
     headers = {
         Header.CACHE: {"schema": {"type": "string", "enum": ["hit", "miss", "bypass"]}},
+        Header.TIER: {
+            "schema": {"type": "string", "enum": ["memory"]},
+            "description": "A hit from the function's memory, which may lack a recent write.",
+        },
         Header.REGION: {"schema": _TEXT, "description": "The region whose table served it."},
         Header.STALE: {
             "schema": {"type": "string", "enum": ["possible"]},

@@ -60,3 +60,8 @@ def by_status(status, **more):
 def cached_client(url, on_metric=None, clock=None, **options):
     make = partial(on_clock, clock, sunward.client) if clock else sunward.client
     return closing(make(cache=sunward.Cache(url, **options), on_metric=on_metric))
+
+
+def source(response):
+    """As `outcome`, but "memory" for a hit from the memory tier."""
+    return response["ResponseMetadata"]["HTTPHeaders"].get("sunward-tier") or outcome(response)

@@ -134,6 +134,8 @@ class Call:
             every |= function_cors(origins, self.headers.text("Origin"))
         if self.reply and not self.sent_write:
             every[Header.CACHE] = self.reply.cache
+            if self.reply.from_memory:
+                every[Header.TIER] = "memory"
             if self.reply.may_be_stale:
                 every[Header.STALE] = "possible"
         return Response(status, content_type if body else None, body.decode(), every)

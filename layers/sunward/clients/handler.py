@@ -1,7 +1,7 @@
 """What a client does with each call: through the pipeline, or straight to DynamoDB."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -9,8 +9,9 @@ from botocore.exceptions import ClientError
 
 from sunward.clients import partiql
 from sunward.core.clock import SYSTEM_CLOCK, Clock
-from sunward.core.errors import details, may_have_applied
-from sunward.core.operations import READS, bare_name
+from sunward.core.errors import MALFORMED, details, may_have_applied
+from sunward.core.generations import end_generations
+from sunward.core.operations import READS, WRITES, bare_name, tables_in
 from sunward.core.pipeline import Params, Request, Stage
 from sunward.core.schema import Table
 from sunward.runtime import OpenCache
@@ -81,6 +82,8 @@ class CallHandler:
         try:
             reply = self._pipeline.send(Request(operation, params, deadline, context=context))
         finally:
+            if operation in WRITES:
+                self._written(params)
             if self._after_call:
                 self._after_call()
         response = reply.response
@@ -89,6 +92,8 @@ class CallHandler:
         headers["sunward-region"] = reply.region
         if operation in READS:
             headers["x-cache"] = reply.cache
+            if reply.from_memory:
+                headers["sunward-tier"] = "memory"
             if reply.may_be_stale:
                 headers["sunward-stale"] = "possible"
         return response
@@ -120,6 +125,11 @@ class CallHandler:
             if cache.store:
                 cache.store.close()
 
+    def _written(self, params: Params) -> None:
+        """Another client in this process may have a memory tier, even if this one has none."""
+        with suppress(*MALFORMED):
+            end_generations(self._physical_names.get(name, name) for name in tables_in(params))
+
     def _send_change(self, name: str, params: Params, send: Send) -> Params:
         try:
             response = send(params)
@@ -140,6 +150,7 @@ class CallHandler:
             cache.catalog.forget(name)
             if cache.schemas:
                 cache.schemas.changed(name, arn, self._clock.monotonic() + _seconds_left())
+        end_generations([name])
 
     def _hide(self, response: Params, table_names: Collection[str]) -> None:
         """With no names, the response may be about any table."""

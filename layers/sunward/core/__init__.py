@@ -28,6 +28,7 @@ from sunward.core.errors import (
     status_of,
 )
 from sunward.core.expressions import MAX_EXPRESSION_LENGTH, queried_partition
+from sunward.core.generations import end_generations
 from sunward.core.modes import Engine
 from sunward.core.operations import (
     READS,

@@ -21,6 +21,8 @@ class Stopwatch:
     The monotonic clock may stop in a frozen Lambda or a sleeping laptop. Wall time can be set back.
     """
 
+    __slots__ = ("_clock", "_monotonic", "_wall")
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._monotonic, self._wall = clock.monotonic(), clock.time()

@@ -22,6 +22,8 @@ So raise this in any settings that it would be unsafe to read that way.
 """
 
 _YEAR = 365 * 24 * 3600
+_MAX_MEMORY_TTL = 300
+_MEMORY_BYTES = 1024, 64 * 1024**3
 
 
 class Between(NamedTuple):
@@ -35,6 +37,7 @@ class Between(NamedTuple):
 
 
 Ttl = Annotated[float, Between(0, _YEAR)]
+MemoryTtl = Annotated[float, Between(0, _MAX_MEMORY_TTL)]
 Failover = Literal["manual", "automatic"]
 Consistency = Literal["eventual", "strong"]
 
@@ -83,6 +86,9 @@ class CacheOptions:
     """A read may then miss a write that has just returned."""
     required_for_writes: bool = False
     """Fail a write that cannot reach the cache, as DAX does."""
+    memory_ttl: MemoryTtl = 0
+    """Seconds for which the process keeps an answer itself, and so how much staler it can be."""
+    memory_bytes: Annotated[int, Between(*_MEMORY_BYTES)] = 16 * 1024**2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,11 +98,13 @@ class TableCache:
     enabled: bool = True
     item_ttl: Ttl | None = None
     query_ttl: Ttl | None = None
+    memory_ttl: MemoryTtl | None = None
     keep_pages: bool = False
     """Writes do not invalidate this table's cached query and scan pages, as with DAX."""
 
     def __post_init__(self) -> None:
         _check_seconds(item_ttl=self.item_ttl or 0, query_ttl=self.query_ttl or 0)
+        _check_memory_ttl(self.memory_ttl or 0)
 
 
 @dataclass(frozen=True)
@@ -114,6 +122,12 @@ class Cache(CacheOptions):
     def __post_init__(self) -> None:
         times = ("item_ttl", "query_ttl", "settle", "timeout")
         _check_seconds(**{name: getattr(self, name) for name in times})
+        _check_memory_ttl(self.memory_ttl)
+        least, most = _MEMORY_BYTES
+        if not (isinstance(self.memory_bytes, int) and least <= self.memory_bytes <= most):
+            raise ValueError(
+                f"memory_bytes is {self.memory_bytes!r}: give whole bytes, from {least} to 64 GiB"
+            )
         if not self.timeout:
             raise ValueError("timeout is 0: give the cache some time, such as 0.5")
         for url in (self.url, self.reader_url or self.url):
@@ -129,7 +143,9 @@ class Cache(CacheOptions):
                 "Give reader_url when, and only when, reading replicas outside a cluster"
             )
         if Engine.of(self.url.strip()).is_proxy:
-            self._refuse_for_dax(*times, "cluster", "read_from_replicas")
+            self._refuse_for_dax(
+                *times, "cluster", "read_from_replicas", "memory_ttl", "memory_bytes"
+            )
 
     def _refuse_for_dax(self, *names: str) -> None:
         changed = [name for name in names if getattr(self, name) != getattr(Cache, name)]
@@ -148,6 +164,11 @@ def _check_seconds(**times: float) -> None:
     for name, value in times.items():
         if not (isinstance(value, int | float) and 0 <= value <= _YEAR):
             raise ValueError(f"{name} is {value!r}: give seconds, from 0 to a year")
+
+
+def _check_memory_ttl(seconds: float) -> None:
+    if not (isinstance(seconds, int | float) and 0 <= seconds <= _MAX_MEMORY_TTL):
+        raise ValueError(f"memory_ttl is {seconds!r}: give seconds, from 0 to {_MAX_MEMORY_TTL}")
 
 
 def values_of(kind: Any, options: object) -> dict[str, Any]:

@@ -89,6 +89,9 @@ class Reply:
     """A read that may lack a write that was forwarded lately, as its owner could not be asked."""
     read_your_writes: float | None = None
     """That setting, from an API's answer to a write."""
+    memory_ttl: float = 0
+    """How long the memory tier may keep this. 0 unless the cache gave all of it, or may have it."""
+    from_memory: bool = False
 
 
 class Stage(Protocol):

@@ -69,7 +69,7 @@ class Table(TableOptions):
     arn: str
     indexes: Mapping[str, Index] = field(default_factory=dict)
     caching: TableCache = _DEFAULT_CACHING
-    """As `caching_of` gives it, with both TTLs set."""
+    """As `caching_of` gives it, with every TTL set."""
     streamed: bool = True
     """Whether an invalidator follows its stream, which tells what index keys an item had."""
     generation: bytes = b""

@@ -9,6 +9,7 @@ COMPARISON_ID = "sunward-comparison"
 
 class Header:
     CACHE = "X-Cache"
+    TIER = "Sunward-Tier"  # `memory` if a hit needed no round trip to the cache
     ETAG = "ETag"
     OMITTED = "Sunward-Omitted"  # why the answer to a write lacks its item
     ID = "Sunward-Request-Id"

@@ -3,6 +3,7 @@
 Each optional part is imported only if it is used: every import is paid for at a cold start.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +15,7 @@ from botocore.session import Session
 from sunward.core.clock import Clock
 from sunward.core.options import Cache
 from sunward.core.pipeline import MAX_CONCURRENT_REQUESTS, Counters, Markers, Meter, Stage
-from sunward.core.schema import Catalog, FixedCatalog
+from sunward.core.schema import Catalog, FixedCatalog, Table
 from sunward.protocol import EVERYTHING, Grant
 from sunward.runtime.settings import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
@@ -109,6 +110,7 @@ def build_pipeline(
 
         stage = StrongStage(stage, dynamodb, strong, region, clock)
     stage = _cached(stage, own, region, meter, clock)
+    stage = _in_memory(stage, (own, shared), tables, region, meter, clock)
     if settings.grant != EVERYTHING:
         from sunward.stages.granting import GrantStage
 
@@ -141,6 +143,24 @@ def _cached(
     from sunward.stages.cache import CacheStage
 
     return CacheStage(stage, opened.store, opened.catalog, opened.options, region, meter, clock)
+
+
+def _in_memory(
+    stage: Stage,
+    caches: Iterable[OpenCache | None],
+    tables: Iterable[Table],
+    region: str,
+    meter: Meter,
+    clock: Clock,
+) -> Stage:
+    options = [each.options for each in caches if each and each.store]
+    by_table = [table.caching for table in tables]
+    by_table += (caching for each in options for caching in each.tables.values())
+    if not (options and any(each.memory_ttl for each in (*options, *by_table))):
+        return stage
+    from sunward.stages.memory import MemoryStage
+
+    return MemoryStage(stage, options[0].memory_bytes, region, meter, clock)
 
 
 def _hiding(stage: Stage, hidden: dict[str, frozenset[str]]) -> Stage:

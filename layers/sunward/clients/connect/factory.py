@@ -15,6 +15,7 @@ from sunward.clients.connect.signed_in import SignedIn
 from sunward.clients.handler import CallHandler
 from sunward.core.clock import SYSTEM_CLOCK, Clock
 from sunward.core.errors import HandingOver, InvalidRequest
+from sunward.core.generations import end_generations
 from sunward.core.pipeline import Params, Reply, Request, Stage
 from sunward.protocol import LIST_TABLES
 
@@ -86,6 +87,9 @@ class _ItemsOnly(CallHandler):
 
     def close(self) -> None:
         self._transport.close()
+
+    def _written(self, params: Params) -> None:
+        end_generations()  # this client does not know its tables' physical names
 
     def manage(self, operation: str, params: Params, send: Callable[[Params], Params]) -> Params:
         if operation == LIST_TABLES:

@@ -56,8 +56,8 @@ class OwnWrites:
         usual = None
         if writers == {self._transport.reading_region}:
             usual = self._transport.send(request)
-            if writers == {usual.region} and usual.cache != "bypass":
-                return usual  # the cache in the writer's own region has the write
+            if writers == {usual.region} and usual.cache != "bypass" and not usual.from_memory:
+                return usual  # the writer's Valkey has the write, though a memory tier may not
         if reply := self._owner_reads.attempt(self._transport.send, request):
             return reply
         reply = usual or self._transport.send(request)

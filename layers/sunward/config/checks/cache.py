@@ -13,6 +13,11 @@ MOST_VALKEY_NODES_IN_A_GROUP = 6
 MOST_VALKEY_NODES = 90
 MOST_DAX_NODES = 11
 
+MOST_MEMORY_BYTES = 512 * 1024**2
+"""Half of the API function's memory."""
+
+_NO_MEMORY_TIER = "DAX can give an old answer after a write, which memory would then keep"
+
 # By key: the only value that DAX supports, if any, and why.
 _FIXED_IN_DAX = {
     "node_groups": (1, "every DAX node holds the whole cache"),
@@ -20,13 +25,15 @@ _FIXED_IN_DAX = {
     "timeout": (None, "requests go through DAX, so they cannot go on without it"),
     "required_for_writes": (True, "a write that cannot reach DAX always fails"),
     "read_from_replicas": (True, "DAX's client always reads from every node"),
+    "memory_ttl": (0, _NO_MEMORY_TIER),
+    "memory_bytes": (None, _NO_MEMORY_TIER),
 }
 
 
 def cache_conflicts(config: Config) -> Iterator[str]:
     by_engine = {
         Engine.NONE: (_without_a_cache, _zones_without_a_vpc),
-        Engine.VALKEY: (_node_type, _replica_reads, _valkey_nodes),
+        Engine.VALKEY: (_node_type, _replica_reads, _valkey_nodes, _memory),
         Engine.DAX: (_node_type, _replica_reads, _dax, _dax_regions, _dax_tables),
     }
     for rules in by_engine[config.cache.engine]:
@@ -99,6 +106,18 @@ def _valkey_nodes(config: Config) -> Iterator[str]:
         )
 
 
+def _memory(config: Config) -> Iterator[str]:
+    if (size := config.cache.memory_bytes) > MOST_MEMORY_BYTES:
+        yield (
+            f"cache.memory_bytes = {size} is over half of the API function's memory: "
+            f"use {MOST_MEMORY_BYTES} at most"
+        )
+    if "memory_bytes" in config.cache.model_fields_set and not (
+        config.cache.memory_ttl or any(each.cache.memory_ttl for each in config.tables.values())
+    ):
+        yield f"cache.memory_bytes = {size} means nothing without memory_ttl: set that, or remove it"
+
+
 def _dax(config: Config) -> Iterator[str]:
     for key, value, setting in _written("cache", config.cache):
         if key in _FIXED_IN_DAX and value != _FIXED_IN_DAX[key][0]:
@@ -131,6 +150,8 @@ def _dax_tables(config: Config) -> Iterator[str]:
                     f'{setting} cannot work with engine = "dax", as a cluster has one for all '
                     f"its tables: remove it, and set cache.{key} instead"
                 )
+            elif key == "memory_ttl" and value:
+                yield f'{setting} cannot work with engine = "dax", as {_NO_MEMORY_TIER}: remove it'
             elif (key, value) == ("keep_pages", False):
                 yield (
                     f'{setting} cannot work with engine = "dax", as no write invalidates a page '

@@ -1,5 +1,6 @@
 """Plans: the cache entries that a read needs, and how to fetch the missing ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -33,6 +34,7 @@ class Plan(Protocol):
     tables: list[str]
     checks: list[VersionCheck]
     always_fetches: bool
+    memory_ttl: float
 
     @property
     def has_strong_table(self) -> bool: ...
@@ -52,7 +54,7 @@ class Plan(Protocol):
 class Single:
     """A read with one answer: an item or a page."""
 
-    __slots__ = ("_params", "_settle", "_table", "_ttl", "checks", "slots", "tables")
+    __slots__ = ("_params", "_settle", "_table", "_ttl", "checks", "memory_ttl", "slots", "tables")
     always_fetches = False
 
     def __init__(
@@ -65,6 +67,7 @@ class Single:
         self.slots = [slot]
         self.tables = [table.name]
         self.checks = keys.checks(table)
+        self.memory_ttl = table.caching.memory_ttl or 0
 
     @property
     def has_strong_table(self) -> bool:
@@ -112,6 +115,7 @@ class Batch:
         self.tables: list[str] = []
         self.checks: list[VersionCheck] = []
         self.always_fetches = False
+        self.memory_ttl = math.inf
 
     def add(self, name: str, table: Table, keys: Keys) -> None:
         read = self._reads[name]
@@ -125,6 +129,7 @@ class Batch:
         self.tables += [name] * len(read["Keys"])
         self._keys += read["Keys"]
         self._cached[name] = table
+        self.memory_ttl = min(self.memory_ttl, table.caching.memory_ttl or 0)
 
     @property
     def has_strong_table(self) -> bool:
@@ -219,7 +224,7 @@ class Planner:
             if table := self._cached_table(request, name, read):
                 batch.add(name, table, self.keys)
             else:
-                batch.always_fetches = True
+                batch.always_fetches, batch.memory_ttl = True, 0
         repeats_a_key = len(set(batch.slots)) < len(batch.slots)
         return batch if batch.slots and not repeats_a_key else None
 

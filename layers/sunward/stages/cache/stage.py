@@ -65,7 +65,8 @@ class CacheStage:
             if claims or plan.always_fetches:
                 return self._fetch(request, plan, answers, claims)
             self._count("CacheHits", plan.tables)
-            return Reply(plan.response(answers, None), self._region, "hit")
+            response = plan.response(answers, None)
+            return Reply(response, self._region, "hit", memory_ttl=plan.memory_ttl)
         reply = self._following.send(request)
         self._count("CacheBypasses", tables_in(request.params))
         return reply
@@ -143,6 +144,8 @@ class CacheStage:
         self._count(metric, [plan.tables[position] for position in missing])
         reply.response = plan.response(answers, reply.response)
         reply.cache = "bypass" if narrowed.is_marked else "miss"
+        is_stored = None not in stored and all(claim.token for claim in claims.values())
+        reply.memory_ttl = plan.memory_ttl if is_stored else 0
         return reply
 
     def _count(self, metric: str, tables: list[str]) -> None:

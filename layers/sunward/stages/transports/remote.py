@@ -130,6 +130,7 @@ class RemoteTransport:
             version=response.headers.get(Header.VERSION),
             may_be_stale=Header.STALE in response.headers,
             read_your_writes=float(seconds) if seconds else None,
+            from_memory=Header.TIER in response.headers,
         )
 
     def _send_part(self, request: Request, first: Params, rest: Params) -> Reply:

@@ -1,0 +1,124 @@
+"""The memory tier: keeps answers in the process for a moment, so that a hit needs no round trip.
+
+Nothing tells it of other processes' writes, as a frozen Lambda would hear nothing. So an answer's
+life is counted from before its read began, which bounds how much staler than Valkey's it can be.
+"""
+
+import marshal
+import pickle
+import threading
+from collections import OrderedDict
+from contextlib import suppress
+from typing import NamedTuple
+
+from sunward.core.clock import Clock, Stopwatch
+from sunward.core.concurrency import after_fork
+from sunward.core.errors import MALFORMED
+from sunward.core.generations import Generations, are_current, end_generations, generations_of
+from sunward.core.operations import READS, WRITES, keys_in, reads_in, tables_in
+from sunward.core.pipeline import Meter, Reply, Request, Stage
+
+_BYTES_FOR_EACH_TABLE = 800
+"""What Python needs for an answer besides its bytes, measured and rounded up."""
+
+_WITHOUT_REFERENCES = 2
+"""From this version of `marshal`, equal requests get equal bytes. Later ones note shared parts."""
+
+
+class _Answer(NamedTuple):
+    content: bytes
+    """Pickled, so that each hit gets objects of its own."""
+    version: str | None
+    age: Stopwatch
+    ttl: float
+    generations: Generations
+    counts: tuple[tuple[str, int], ...]
+    """How many items or pages it has of each table."""
+    size: int
+
+    def is_live(self) -> bool:
+        return self.age.seconds < self.ttl and are_current(self.generations)
+
+
+class MemoryStage:
+    """The cache stage says what may be kept, and for how long, in `Reply.memory_ttl`."""
+
+    def __init__(
+        self, following: Stage, max_bytes: int, region: str, meter: Meter, clock: Clock
+    ) -> None:
+        self._following = following
+        self._max_bytes = max_bytes
+        self._region = region
+        self._meter = meter
+        self._clock = clock
+        self._reset()
+        after_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._answers: OrderedDict[bytes, _Answer] = OrderedDict()
+        """Oldest first. A hit does not reorder them, and so needs no lock."""
+        self._bytes = 0
+
+    def send(self, request: Request) -> Reply:
+        if request.operation in WRITES:
+            return self._write(request)
+        if not (request.use_cache and request.operation in READS):
+            return self._following.send(request)
+        try:
+            key = marshal.dumps((request.operation, request.params), _WITHOUT_REFERENCES)
+        except ValueError:  # it holds a subclass, or is nested absurdly deep
+            return self._following.send(request)
+        if not ((answer := self._answers.get(key)) and answer.is_live()):
+            return self._read(request, key)
+        for table, count in answer.counts:
+            self._meter("CacheHits", count, {"table": table})
+            self._meter("MemoryHits", count, {"table": table})
+        response = pickle.loads(answer.content)
+        return Reply(response, self._region, "hit", version=answer.version, from_memory=True)
+
+    def _write(self, request: Request) -> Reply:
+        try:
+            return self._following.send(request)
+        finally:
+            with suppress(*MALFORMED):  # then nothing was written
+                end_generations(tables_in(request.params))
+
+    def _read(self, request: Request, key: bytes) -> Reply:
+        age, generations = Stopwatch(self._clock), generations_of(tables_in(request.params))
+        reply = self._following.send(request)
+        # A hit reports zero capacity, so an answer that reports what a miss cost cannot be reused.
+        if reply.memory_ttl and (reply.cache == "hit" or "ConsumedCapacity" not in reply.response):
+            kept = {
+                name: part for name, part in reply.response.items() if name != "ResponseMetadata"
+            }
+            content = pickle.dumps(kept)
+            counts = tuple(
+                (name, len(keys_in(read)) or 1) for name, read in reads_in(request.params)
+            )
+            size = len(key) + len(content) + _BYTES_FOR_EACH_TABLE * len(counts)
+            self._keep(
+                key,
+                _Answer(content, reply.version, age, reply.memory_ttl, generations, counts, size),
+            )
+        return reply
+
+    def _keep(self, key: bytes, answer: _Answer) -> None:
+        """Never waits for the lock, which a signal handler's own thread may hold."""
+        if answer.size > self._max_bytes or not self._lock.acquire(blocking=False):
+            return
+        try:
+            self._drop(key)
+            while self._answers:
+                first, oldest = next(iter(self._answers.items()))
+                if oldest.is_live() and self._bytes + answer.size <= self._max_bytes:
+                    break
+                self._drop(first)
+            self._answers[key] = answer
+            self._bytes += answer.size
+        finally:
+            self._lock.release()
+
+    def _drop(self, key: bytes) -> None:
+        if dropped := self._answers.pop(key, None):
+            self._bytes -= dropped.size
