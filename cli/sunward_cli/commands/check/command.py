@@ -9,8 +9,9 @@ from rich.text import Text
 from sunward.config import Config
 from sunward.config.checks import Advice, advise
 from sunward_cli.account import Account
-from sunward_cli.commands.check.cost import PRICES_OF, CostLine, idle_cost
+from sunward_cli.commands.check.bill import idle_bill, load_bill
 from sunward_cli.commands.check.layout import layout_conflicts
+from sunward_cli.commands.check.load import load_options, stated_load
 from sunward_cli.commands.check.tables import table_conflicts
 from sunward_cli.options import config_option, read_config
 from sunward_cli.targets import Deployed
@@ -21,18 +22,26 @@ _STYLES = {"ok": "bold green", "warning": "bold yellow", "error": "bold red"}
 
 @click.command()
 @click.option("--live", is_flag=True, help="Also compare it with what is deployed.")
+@load_options
 @config_option
-def check(live: bool, config_path: Path) -> None:
+def check(live: bool, config_path: Path, **load_flags: float | None) -> None:
     """Review a config for risks and cost. Only --live needs an AWS account.
+
+    The cost is of an idle month. Give --reads or --writes for a month under that load too.
 
     Warnings leave the exit status 0. An invalid config, or an error from --live, makes it 1.
     """
+    load = stated_load(load_flags)
     config = read_config(config_path)
     found = list(advise(config))
     conflicts = _conflicts(config) if live else []
     console = Console(markup=False, highlight=False)
     console.print(_heading(config_path, config), end="\n\n")
-    console.print(_bill(idle_cost(config)), "")
+    console.print(idle_bill(config))
+    if load:
+        console.print(load_bill(config, load), "")
+    else:
+        console.print("For the cost under a load, add its calls a second: --reads N --writes N.\n")
     for each in found:
         console.print(_entry(each, "warning" if each.fix else "ok"), "")
     for each in conflicts:
@@ -49,19 +58,6 @@ def _conflicts(config: Config) -> list[Advice]:
     account = Account(otherwise="leave --live out")
     found = [*table_conflicts(config, account), *layout_conflicts(config, Deployed(config))]
     return list(dict.fromkeys(found))  # regions often report the same conflict
-
-
-def _bill(lines: Sequence[CostLine]) -> RenderableType:
-    table = Table("Idle, each month", box=None, pad_edge=False)
-    for heading in ("Number", "Cost"):
-        table.add_column(heading, justify="right")
-    for what, number, each in lines:
-        table.add_row(what, f"{number:,}", f"${number * each:,.2f}" if each else "not known")
-    total = sum(number * (each or 0) for _, number, each in lines)
-    label = "Total" if all(line.each for line in lines) else "Total, of what is known"
-    table.add_row(label, "", f"${total:,.2f}", style="bold")
-    note = f"At {PRICES_OF}. Storage, requests and a few small alarms and metrics are extra."
-    return Group(table, Text(note, "dim"))
 
 
 def _heading(path: Path, config: Config) -> Text:

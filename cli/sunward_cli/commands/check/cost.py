@@ -1,51 +1,49 @@
-from collections.abc import Iterator
+"""What a config costs each month with no traffic."""
+
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sunward.config import Config
 from sunward.ownership.handover import HEARTBEAT_SECONDS
 from sunward.protocol import WATCH_SECONDS
+from sunward_cli.commands.check import prices
+from sunward_cli.commands.check.prices import HOURS
 
-PRICES_OF = "us-east-1 list prices of 2025"
-
-_HOURS = 730
-_NODE_HOURS = {
-    "cache.t4g.micro": 0.0128,
-    "cache.t4g.small": 0.0256,
-    "cache.t4g.medium": 0.052,
-    "cache.m7g.large": 0.1264,
-    "cache.r7g.large": 0.1752,
-    "dax.t3.small": 0.04,
-    "dax.t3.medium": 0.08,
-    "dax.r5.large": 0.255,
-}
-_ADDRESS = 0.005 * _HOURS
-_NAT_GATEWAY = 0.045 * _HOURS + _ADDRESS
-_ACCELERATOR = 0.025 * _HOURS + 2 * _ADDRESS
-_BALANCER = 0.0225 * _HOURS
-_ENDPOINT_ZONE = 0.01 * _HOURS
-_RECOVERY_CLUSTER = 2.5 * _HOURS
-_READ_UNIT = 0.00013 * _HOURS
-_WRITE_UNIT = 0.00065 * _HOURS
-_ALARM = 0.10
-_DASHBOARD = 3.0
-_PLAIN_CHECK = 0.50
-_MINUTES = 60 * _HOURS
-_GB_SECOND = 0.0000133334
-_READ, _WRITE = 0.125 / 1e6, 0.625 / 1e6
-_INVOCATION = 0.20 / 1e6 + 0.03 * _GB_SECOND  # some 30 ms
-_REQUEST = 3.50 / 1e6 + _INVOCATION
-# HTTPS and a fast interval cost $1 each. Six checkers then call a REST API every 10 s.
-_HTTPS_CHECK = _PLAIN_CHECK + 2 + 6 * 6 * _MINUTES * (_REQUEST + _INVOCATION)
+_ADDRESS = prices.ADDRESS_HOUR * HOURS
+_NAT_GATEWAY = prices.NAT_HOUR * HOURS + _ADDRESS
+_ACCELERATOR = prices.ACCELERATOR_HOUR * HOURS + 2 * _ADDRESS
+_MINUTES = 60 * HOURS
+_READ, _WRITE = prices.READS["standard"].request, prices.WRITES["standard"].request
+_INVOCATION = prices.INVOCATION + 0.03 * prices.GB_SECOND  # some 30 ms
+_REQUEST = prices.tiered(1, prices.API_REQUESTS) + _INVOCATION
+# HTTPS and a fast interval are options. Six checkers then call a REST API every 10 s.
+_HTTPS_CHECK = (
+    prices.HEALTH_CHECK_MONTH
+    + 2 * prices.HEALTH_CHECK_OPTION_MONTH
+    + 6 * 6 * _MINUTES * (_REQUEST + _INVOCATION)
+)
 _ROUNDS = _MINUTES * WATCH_SECONDS / HEARTBEAT_SECONDS
 """Of a region's watchers, in a month."""
-_WATCHER = _MINUTES * WATCH_SECONDS * 0.25 * _GB_SECOND + _ROUNDS * 3 * _READ
+_WATCHER = _MINUTES * WATCH_SECONDS * 0.25 * prices.GB_SECOND + _ROUNDS * 3 * _READ
 
 
 class CostLine(NamedTuple):
     what: str
-    number: int
+    number: float
     each: float | None
     """Dollars a month. None if the price is not known."""
+
+    @property
+    def dollars(self) -> float:
+        return self.number * (self.each or 0)
+
+
+def total(lines: Iterable[CostLine]) -> float:
+    return sum(line.dollars for line in lines)
+
+
+def of_class(what: str, table_class: str) -> str:
+    return what if table_class == "standard" else f"{what}, infrequent access"
 
 
 def idle_cost(config: Config) -> list[CostLine]:
@@ -62,9 +60,9 @@ def idle_cost(config: Config) -> list[CostLine]:
 def _regional(config: Config) -> Iterator[CostLine]:
     cache, regions = config.cache, config.regions
     if cache.engine.has_nodes:
-        hourly = _NODE_HOURS.get(cache.chosen_node_type)
+        hourly = prices.NODE_HOURS.get(cache.chosen_node_type)
         nodes = len(regions) * cache.chosen_nodes * cache.node_groups
-        yield CostLine(f"Cache nodes, {cache.chosen_node_type}", nodes, hourly and hourly * _HOURS)
+        yield CostLine(f"Cache nodes, {cache.chosen_node_type}", nodes, hourly and hourly * HOURS)
     yield CostLine("NAT gateways, to forward", sum(map(config.nat_gateways, regions)), _NAT_GATEWAY)
 
 
@@ -72,16 +70,18 @@ def _monitoring(config: Config) -> Iterator[CostLine]:
     regions, has_valkey = len(config.regions), config.cache.engine.is_invalidated
     peers = regions - 1
     watched = sum(1 + len(table.indexes) for table in config.tables.values())
-    yield CostLine("Throttle alarms", 2 * watched * regions, _ALARM)
+    yield CostLine("Throttle alarms", 2 * watched * regions, prices.ALARM_MONTH)
     # In each region. An alarm is billed for each metric that it watches.
     metrics = 4 + regions + has_valkey + bool(peers) + config.checks_ownership + config.fails_over
     metrics += config.forwards * (1 + has_valkey + peers) + len(config.replicated_tables) * peers
-    yield CostLine("Alarms on regions and replication", metrics * regions, _ALARM)
+    yield CostLine("Alarms on regions and replication", metrics * regions, prices.ALARM_MONTH)
     # Each minute: a second of the control function, health checks, a row, and a comparison.
-    minute = 0.5 * _GB_SECOND + regions * (_REQUEST + _INVOCATION) + bool(peers) * regions * _WRITE
+    minute = (
+        0.5 * prices.GB_SECOND + regions * (_REQUEST + _INVOCATION) + bool(peers) * regions * _WRITE
+    )
     minute += config.forwards * has_valkey * peers * (1 + len(config.replicated_tables)) * _REQUEST
     yield CostLine("Monitors", regions, minute * _MINUTES)
-    yield CostLine("Dashboard", 1, _DASHBOARD)
+    yield CostLine("Dashboard", 1, prices.DASHBOARD_MONTH)
 
 
 def _failover(config: Config) -> Iterator[CostLine]:
@@ -94,18 +94,23 @@ def _failover(config: Config) -> Iterator[CostLine]:
 
 
 def _capacity(config: Config) -> Iterator[CostLine]:
-    floors = [
-        capacity
-        for table in config.tables.values()
-        if not table.existing
-        for capacity in (table.capacity, *map(table.index_capacity, table.indexes))
-    ] * len(config.regions)
-    yield CostLine(
-        "Provisioned read units", sum(each.min_reads or 0 for each in floors), _READ_UNIT
-    )
-    yield CostLine(
-        "Provisioned write units", sum(each.min_writes or 0 for each in floors), _WRITE_UNIT
-    )
+    for table_class in prices.READS:
+        floors = [
+            capacity
+            for table in config.tables.values()
+            if table.table_class == table_class and not table.existing
+            for capacity in (table.capacity, *map(table.index_capacity, table.indexes))
+        ] * len(config.regions)
+        yield CostLine(
+            of_class("Provisioned read units", table_class),
+            sum(each.min_reads or 0 for each in floors),
+            prices.READS[table_class].hour * HOURS,
+        )
+        yield CostLine(
+            of_class("Provisioned write units", table_class),
+            sum(each.min_writes or 0 for each in floors),
+            prices.WRITES[table_class].hour * HOURS,
+        )
 
 
 def _front_door(config: Config) -> Iterator[CostLine]:
@@ -116,10 +121,12 @@ def _front_door(config: Config) -> Iterator[CostLine]:
         yield CostLine(
             "Health checks, and their requests", (names - controls) * regions, _HTTPS_CHECK
         )
-        yield CostLine("Routing controls' health checks", controls * regions, _PLAIN_CHECK)
-        yield CostLine("Recovery cluster", int(controls), _RECOVERY_CLUSTER)
+        yield CostLine(
+            "Routing controls' health checks", controls * regions, prices.HEALTH_CHECK_MONTH
+        )
+        yield CostLine("Recovery cluster", int(controls), prices.RECOVERY_CLUSTER_HOUR * HOURS)
     elif routing.front_door == "global-accelerator":
         zones = sum(map(config.network.zone_count, config.regions))
         yield CostLine("Accelerators", names, _ACCELERATOR)
-        yield CostLine("Load balancers", names * regions, _BALANCER)
-        yield CostLine("Interface endpoints, by zone", zones, _ENDPOINT_ZONE)
+        yield CostLine("Load balancers", names * regions, prices.BALANCER_HOUR * HOURS)
+        yield CostLine("Interface endpoints, by zone", zones, prices.ENDPOINT_HOUR * HOURS)

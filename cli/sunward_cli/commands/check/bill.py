@@ -1,0 +1,168 @@
+"""Shows the bills, with what they assume."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sunward.config import Config
+from sunward_cli.commands.check import traffic
+from sunward_cli.commands.check.break_even import break_even, whole_bill, without_cache
+from sunward_cli.commands.check.capacity import KINDS, capacity_cost, demands, is_cached
+from sunward_cli.commands.check.cost import CostLine, idle_cost, total
+from sunward_cli.commands.check.load import Load
+from sunward_cli.commands.check.prices import PRICES_OF, UNCONFIRMED_NODES
+
+
+def idle_bill(config: Config) -> RenderableType:
+    note = f"At {PRICES_OF}. Storage, requests and a few small alarms and metrics are extra."
+    if config.cache.engine.has_nodes and config.cache.chosen_node_type in UNCONFIRMED_NODES:
+        note += f" The price of {config.cache.chosen_node_type} is unconfirmed."
+    return Group(_table("Idle, each month", idle_cost(config)), Text(note, "dim"))
+
+
+def load_bill(config: Config, load: Load) -> RenderableType:
+    lines = traffic.load_cost(config, load)
+    parts: list[RenderableType] = [
+        Text(_stated(config, load)),
+        _table("Under it, each month", lines, idle_cost(config)),
+    ]
+    parts += [Text(each, "yellow") for each in _limits_passed(config, load)]
+    if config.cache.engine.has_nodes:
+        parts.append(Text(f"{_uncached(config, load)} {_verdict(config, load)}"))
+    parts.append(Group("It assumes:", _bullets(_assumptions(config, load))))
+    return Group(*(Group("", part) for part in parts))
+
+
+def _table(title: str, lines: Sequence[CostLine], idle: Sequence[CostLine] = ()) -> Table:
+    table = Table(title, box=None, pad_edge=False)
+    for heading in ("Number", "Cost"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for line in lines:
+        cost = _dollars(line.dollars) if line.each else "not known"
+        table.add_row(line.what, _number(line.number), cost)
+    if idle:
+        table.add_row("Idle, as above", "", _dollars(total(idle)))
+    everything = [*lines, *idle]
+    label = "Total" if all(line.each for line in everything) else "Total, of what is known"
+    table.add_row(label, "", _dollars(total(everything)), style="bold")
+    return table
+
+
+def _bullets(items: Iterable[str]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    for item in items:
+        grid.add_row("-", item, style="dim")
+    return grid
+
+
+def _stated(config: Config, load: Load) -> str:
+    calls = " and ".join(
+        f"{_exact(rate)} {kind}{'s' * (rate != 1)}"
+        for rate, kind in ((load.reads, "read"), (load.writes, "write"))
+    )
+    is_any_cached = any(is_cached(config, table) for table in config.tables.values())
+    hits = f"a hit ratio of {_percent(load.hit_ratio)}" if is_any_cached else "no table cached"
+    return (
+        f"The load: {calls} a second, of {_exact(load.item_size)} KB each, with {hits} "
+        f"and {_percent(load.api_share)} of calls through API Gateway."
+    )
+
+
+def _uncached(config: Config, load: Load) -> str:
+    plain = without_cache(config)
+    cached, uncached = (total(capacity_cost(each, load, "read")) for each in (config, plain))
+    return (
+        f"With no cache, DynamoDB's reads would add {_dollars(uncached)} against "
+        f"{_dollars(cached)}, and the total would be {_dollars(whole_bill(plain, load))}."
+    )
+
+
+def _verdict(config: Config, load: Load) -> str:
+    if not all(line.each for line in idle_cost(config)):
+        return "Without the nodes' price, there is no telling when the cache pays for itself."
+    if (ratio := break_even(config, load)) == 1:
+        return "The cache pays for itself only if every read is a hit."
+    if ratio is not None:
+        return f"The cache pays for itself at a hit ratio of {_percent(ratio)} or more."
+    extra = whole_bill(config, replace(load, hit_ratio=1)) - whole_bill(without_cache(config), load)
+    return (
+        "The cache cannot pay for itself at this load: if every read were a hit, "
+        f"it would still add {_dollars(extra)}."
+    )
+
+
+def _limits_passed(config: Config, load: Load) -> Iterator[str]:
+    for kind in KINDS:
+        for where, _, capacity, units in demands(config, load, kind):
+            if (most := getattr(capacity, f"max_{kind}s")) and round(units, 6) > most:
+                yield (
+                    f"{where} would be throttled: it needs {_number(units)} {kind} units a second "
+                    f"in each region. Raise its capacity.max_{kind}s from {most:,}."
+                )
+    region, rate = max(traffic.api_requests(config, load).items(), key=lambda each: each[1])
+    if round(rate, 6) > config.api.rate_limit:
+        yield (
+            f"The API would be throttled: {region} gets {_number(rate)} requests a second. "
+            f"Raise api.rate_limit from {config.api.rate_limit:,}."
+        )
+
+
+def _assumptions(config: Config, load: Load) -> Iterator[str]:
+    engine = config.cache.engine
+    yield "The load is steady, and spread evenly over the regions and the tables."
+    if load.reads:
+        miss = f" A miss is read {'eventually too' if engine.is_proxy else 'strongly'}."
+        yield f"A read is an eventual read of one item.{miss * engine.has_nodes}"
+    if load.writes:
+        yield (
+            "A write is of one item, and is billed in every region. Each index takes one more, "
+            "of the whole item unless it is keys-only."
+        )
+    if any(table.capacity.mode == "provisioned" for table in config.tables.values()):
+        yield "Provisioned capacity scales to its target_utilization, even past its maximum."
+    if traffic.has_write_name(config) and load.writes and load.api_share:
+        yield "Callers of the API write to the write name, so the owner gets those directly."
+    if forwarded := traffic.forwarded(config, load):
+        yield (
+            f"{_percent(round(forwarded / load.writes, 3))} of writes are forwarded. Each is an "
+            f"API request in the owner, a wait of {traffic.FORWARD_MS} ms, and its item with "
+            f"{traffic.FORWARD_HEADERS_KB} KB of headers."
+        )
+    if any(traffic.api_requests(config, load).values()):
+        yield (
+            f"An API request runs for {traffic.CALL_MS} ms, hit or miss, and logs "
+            f"{traffic.REQUEST_LOG_BYTES} bytes."
+        )
+    if load.api_share:
+        yield (
+            f"Answers go to the internet, with {traffic.RESPONSE_HEADERS_KB} KB of headers. "
+            "Only a read's holds the item."
+        )
+    if traffic.batches(config, load):
+        yield (
+            f"A stream gives up to {traffic.BATCHES_A_SECOND} batches a second, or more once they "
+            f"are full. Each runs for {traffic.CALL_MS} ms, and logs "
+            f"{traffic.PLATFORM_LOG_BYTES} bytes."
+        )
+    extra = ["storage", "your own functions", "transfer between zones", "metrics' log lines"]
+    extra += ["the front door's traffic"] * (config.routing.front_door != "none")
+    yield f"No free tier applies. Left out are {', '.join(extra[:-1])} and {extra[-1]}."
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}"
+
+
+def _number(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else _exact(round(number, 2))
+
+
+def _exact(number: float) -> str:
+    return f"{number:,.10g}"
+
+
+def _percent(share: float) -> str:
+    return f"{_exact(share * 100)}%"

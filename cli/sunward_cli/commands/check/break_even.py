@@ -1,0 +1,32 @@
+"""Whether the cache pays for itself: the whole bill, against the same config's with no cache."""
+
+from bisect import bisect_left
+from dataclasses import replace
+
+from sunward.config import Config
+from sunward.core import Engine
+from sunward_cli.commands.check.cost import idle_cost, total
+from sunward_cli.commands.check.load import Load
+from sunward_cli.commands.check.traffic import load_cost
+
+_STEPS = 1000
+
+
+def without_cache(config: Config) -> Config:
+    cache = config.cache.model_copy(update={"engine": Engine.NONE})
+    return config.model_copy(update={"cache": cache})
+
+
+def whole_bill(config: Config, load: Load) -> float:
+    return total(idle_cost(config)) + total(load_cost(config, load))
+
+
+def break_even(config: Config, load: Load) -> float | None:
+    """The least hit ratio that pays. A search, since provisioned capacity is not linear in it."""
+    uncached = whole_bill(without_cache(config), load)
+
+    def pays(step: int) -> bool:
+        return whole_bill(config, replace(load, hit_ratio=step / _STEPS)) <= uncached
+
+    step = bisect_left(range(_STEPS + 1), True, key=pays)
+    return step / _STEPS if step <= _STEPS else None

@@ -1,0 +1,125 @@
+"""What a load adds to the idle bill. It is spread evenly over the regions and the tables."""
+
+from collections.abc import Iterator
+
+from sunward.config import Config
+from sunward.config.schema import TableConfig
+from sunward_cli.commands.check import prices
+from sunward_cli.commands.check.capacity import capacity_cost, is_cached
+from sunward_cli.commands.check.cost import CostLine
+from sunward_cli.commands.check.load import Load
+from sunward_cli.commands.check.prices import SECONDS
+
+# Guesses, as nothing was measured on AWS.
+CALL_MS = 10
+FORWARD_MS = 100
+RESPONSE_HEADERS_KB = 0.5
+FORWARD_HEADERS_KB = 2  # both ways, with a session token
+
+# From sample lines in each format.
+PLATFORM_LOG_BYTES = 260  # Lambda's START, END and REPORT
+REQUEST_LOG_BYTES = PLATFORM_LOG_BYTES + 170 + 400  # the function's line, and the access log's
+
+BATCHES_A_SECOND = 16  # Lambda polls a shard four times a second, and a new table has about four
+_BATCH_SIZE = 100
+_API_GB, _INVALIDATOR_GB = 1, 0.5
+_KB_IN_GB = 1024**2
+
+
+def load_cost(config: Config, load: Load) -> list[CostLine]:
+    lines = [
+        *capacity_cost(config, load, "read"),
+        *capacity_cost(config, load, "write"),
+        *_api(config, load),
+        *_forwards(config, load),
+        *_invalidators(config, load),
+        CostLine("Logs, in GB", _log_bytes(config, load) / 1024 / _KB_IN_GB, prices.LOG_GB),
+        CostLine("Custom metrics", sum(_metrics(config, load)), prices.METRIC_MONTH),
+    ]
+    return [line for line in lines if line.number]
+
+
+def forwarded(config: Config, load: Load) -> float:
+    """Writes a second that arrive in a region that is not their owner."""
+    if not config.forwards:
+        return 0
+    owned = sum(not table.is_strong for table in config.tables.values()) / len(config.tables)
+    astray = 1 - load.api_share if has_write_name(config) else 1
+    return load.writes * owned * astray * (1 - 1 / len(config.regions))
+
+
+def has_write_name(config: Config) -> bool:
+    """Whether callers of the API send their writes straight to the owner."""
+    return config.has_moving_primary and config.routing.front_door != "none"
+
+
+def api_requests(config: Config, load: Load) -> dict[str, float]:
+    """A second, by region, with the forwards that it receives."""
+    writes = load.writes * load.api_share
+    direct = writes if has_write_name(config) else 0
+    spread = (load.reads * load.api_share + writes - direct) / len(config.regions)
+    requests = dict.fromkeys(config.regions, spread)
+    for owner in config.first_owners.values():
+        requests[owner] += (direct + forwarded(config, load)) / len(config.first_owners)
+    return requests
+
+
+def _api(config: Config, load: Load) -> Iterator[CostLine]:
+    by_region = [rate * SECONDS for rate in api_requests(config, load).values()]
+    if not (requests := sum(by_region)):
+        return
+    dollars = sum(prices.tiered(each, prices.API_REQUESTS) for each in by_region)
+    yield CostLine("API Gateway requests", requests, dollars / requests)
+    yield CostLine("API function, invocations", requests, prices.INVOCATION)
+    # A connected function waits for its forward too, but on a bill of its own.
+    waits = 0 if has_write_name(config) else forwarded(config, load) * load.api_share * SECONDS
+    seconds = (requests * CALL_MS + waits * FORWARD_MS) / 1000
+    yield CostLine("API function, GB-seconds", seconds * _API_GB, prices.GB_SECOND)
+    answers = load.reads * load.item_size + (load.reads + load.writes) * RESPONSE_HEADERS_KB
+    if gigabytes := answers * load.api_share * SECONDS / _KB_IN_GB:
+        dollars = prices.tiered(gigabytes, prices.DATA_OUT_GB)
+        yield CostLine("Data out, in GB", gigabytes, dollars / gigabytes)
+
+
+def _forwards(config: Config, load: Load) -> Iterator[CostLine]:
+    """DynamoDB charges nothing to carry its own replication between regions."""
+    kilobytes = forwarded(config, load) * SECONDS * (load.item_size + FORWARD_HEADERS_KB)
+    yield CostLine("Forwards between regions, in GB", kilobytes / _KB_IN_GB, prices.CROSS_REGION_GB)
+    if any(map(config.nat_gateways, config.regions)):
+        yield CostLine("Forwards through NAT, in GB", kilobytes / _KB_IN_GB, prices.NAT_GB)
+
+
+def _invalidators(config: Config, load: Load) -> Iterator[CostLine]:
+    """DynamoDB charges nothing for Lambda's reads of a stream."""
+    each = prices.INVOCATION + CALL_MS / 1000 * _INVALIDATOR_GB * prices.GB_SECOND
+    yield CostLine("Invalidator, batches", batches(config, load) * SECONDS, each)
+
+
+def batches(config: Config, load: Load) -> float:
+    """A second, in all regions."""
+    streams = sum(len(config.followed_tables(region)) for region in config.regions)
+    records = load.writes / len(config.tables)
+    return streams * max(min(records, BATCHES_A_SECOND), records / _BATCH_SIZE)
+
+
+def _log_bytes(config: Config, load: Load) -> float:
+    requests = sum(api_requests(config, load).values())
+    return (requests * REQUEST_LOG_BYTES + batches(config, load) * PLATFORM_LOG_BYTES) * SECONDS
+
+
+def _metrics(config: Config, load: Load) -> Iterator[int]:
+    """How many of each are in use, in all regions."""
+    regions = config.regions
+    serving = sum(map(bool, api_requests(config, load).values()))
+    yield 2 * len(config.tables) * serving  # Requests and Latency
+    if load.reads and config.cache.engine.is_invalidated:
+        yield len(regions) * sum(_cache_metrics(config, each) for each in config.tables.values())
+    if forwarded(config, load):  # Forwards and ForwardLatency, to each owner
+        yield 2 * len(set(config.first_owners.values())) * (len(regions) - 1)
+    if load.writes:  # StreamRecords and InvalidatorLag
+        yield 2 * sum(bool(config.followed_tables(region)) for region in regions)
+
+
+def _cache_metrics(config: Config, table: TableConfig) -> int:
+    """CacheHits and CacheMisses, or else CacheBypasses."""
+    return 2 if is_cached(config, table) else 1
