@@ -152,10 +152,10 @@ def _fresh_processes():
     _fresh(_serving("api", f"{ORDER}-") + _serving("health", "/health"))  # the layer has bytecode
     starts = [
         [_fresh(code)[0] for code in (miss, BOTO3, _serving("health", "/health/writes"))]
-        for miss in (_serving("api", f"{ORDER}{turn}") for turn in range(11))
+        for miss in (_serving("api", f"{ORDER}{turn}") for turn in range(21))
     ]
-    ours, plain, health = map(statistics.median, zip(*starts, strict=True))
-    yield Result("Cold start to a first miss", ours, plain, "ms", 1.2)
-    yield Result("Cold start of the health check", health, 1000, "ms", 1)
+    ours, plain, health = zip(*starts, strict=True)
+    yield Result.of_pairs("Cold start to a first miss", ours, plain, "ms", 1.2)
+    yield Result("Cold start of the health check", statistics.median(health), 1000, "ms", 1)
     pages = (f"/tables/orders/items?limit={1000 + number}" for number in range(20))
     yield Result("Peak memory, twenty 1 MB pages", _fresh(_serving("api", *pages))[1], 128, "MB", 1)

@@ -10,20 +10,30 @@ class Result(NamedTuple):
     unit: str
     target: float | None
     at_least: bool = False
+    paired_ratio: float | None = None
+
+    @classmethod
+    def of_pairs(cls, name, ours, baseline, unit, target):
+        """The median of each pair's ratio, as a shared machine's speed changes between pairs."""
+        ratio = statistics.median(a / b for a, b in zip(ours, baseline, strict=True))
+        return cls(name, *map(statistics.median, (ours, baseline)), unit, target, False, ratio)
+
+    @property
+    def ratio(self):
+        return self.paired_ratio or self.ours / self.baseline
 
     @property
     def met(self):
-        ratio = self.ours / self.baseline
         if self.target is None:
             return True
-        return ratio >= self.target if self.at_least else ratio <= self.target
+        return self.ratio >= self.target if self.at_least else self.ratio <= self.target
 
     def cells(self):
         figures = (
             self.name,
             f"{self.ours:,.0f} {self.unit}",
             f"{self.baseline:,.0f} {self.unit}",
-            f"{self.ours / self.baseline:.2f}",
+            f"{self.ratio:.2f}",
         )
         if self.target is None:
             return figures
@@ -34,8 +44,8 @@ class Result(NamedTuple):
         )
 
 
-def compare(name, ours, baseline, target, calls=50, rounds=41, before=None):
-    """Median microseconds a call. The two take turns, so both meet the same noise.
+def compare(name, ours, baseline, target, calls=25, rounds=101, before=None):
+    """Microseconds a call. The two take turns, so both meet the same noise.
 
     `before` runs ahead of every call of either, and is not timed.
     """
@@ -47,8 +57,7 @@ def compare(name, ours, baseline, target, calls=50, rounds=41, before=None):
             else:
                 seconds = _timed(call, calls)
             samples[call].append(seconds / calls * 1e6)
-    medians = (statistics.median(samples[call][1:]) for call in (ours, baseline))
-    return Result(name, *medians, "µs", target)
+    return Result.of_pairs(name, samples[ours][1:], samples[baseline][1:], "µs", target)
 
 
 def _timed(call, times):

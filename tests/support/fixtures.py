@@ -10,6 +10,7 @@ from botocore.httpsession import URLLib3Session
 
 import sunward
 from sunward.clients.connect.factory import make_connected
+from sunward.runtime import metrics
 from sunward.stages.cache import backlog
 from sunward_cli.local.cache import EmbeddedCache
 from sunward_cli.local.dynamodb.emulator import Emulator
@@ -37,9 +38,10 @@ def only_loopback(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_backlog_left():
-    """A backlog belongs to the process, and would keep the next test's reads from the cache."""
+def nothing_left_in_the_process():
+    """A backlog would keep the next test's reads from the cache, and held metrics be its own."""
     yield
+    metrics._of_clients.clear()
     for each in backlog._backlogs.values():
         each.pending.clear()
 

@@ -17,12 +17,14 @@ class Scheduler:
         self._back.release()
         turn.acquire()
 
+    def start(self, actor):
+        thread = threading.Thread(target=self._act, args=(actor,), daemon=True)
+        self._turns[thread] = threading.Semaphore(0)
+        thread.start()
+
     def run(self, actors):
         for actor in actors:
-            thread = threading.Thread(target=self._act, args=(actor,), daemon=True)
-            self._turns[thread] = threading.Semaphore(0)
-            thread.start()
-            self._back.acquire()
+            self.start(actor)
         while self._turns:
             # Several steps in a row, so that one actor can stall while others do a great deal.
             thread = self._chance.choice(list(self._turns))
@@ -36,7 +38,7 @@ class Scheduler:
 
     def _act(self, actor):
         try:
-            self.pause()
+            self._turns[threading.current_thread()].acquire()
             actor()
         except BaseException as failure:
             self._failures.append(failure)
@@ -62,3 +64,7 @@ class InterleavedServers:
             results.append(self._valkey.execute_command(*command))
         self._scheduler.pause()
         return results
+
+    def send(self, commands):
+        """They run at some later time, as if another actor sent them."""
+        self._scheduler.start(lambda: self.run(commands))

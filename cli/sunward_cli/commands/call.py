@@ -12,7 +12,15 @@ from sunward_cli.targets import find_target, known_region
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _METHODS = click.Choice([*_READS, "PUT", "PATCH", "POST", "DELETE"], case_sensitive=False)
-_SHOWN_HEADERS = (Header.CACHE, Header.TIER, Header.REGION, Header.STALE, Header.ETAG, "Retry-After", "Allow")
+_SHOWN_HEADERS = (
+    Header.CACHE,
+    Header.TIER,
+    Header.REGION,
+    Header.STALE,
+    Header.ETAG,
+    "Retry-After",
+    "Allow",
+)
 
 _HEADER = re.compile(r" *([\w!#$%&'*+.^`|~-]+) *:([ -~]*)", re.ASCII)
 _ESCAPE_OR_PERCENT = re.compile(r"%([0-9A-Fa-f]{2})?")

@@ -27,6 +27,7 @@ _CALLERS_EVENTS = (
 )
 
 _BOTOCORE = "botocore.handlers"
+_CONDITIONS = "dynamodb-condition-expression"
 _HEADERS = "sunward_headers"
 """The context key for headers that the call's event handlers set."""
 
@@ -55,9 +56,6 @@ def sending_client(client: Any) -> Any:
     other = object.__new__(type(client))
     vars(other).update(vars(client), meta=copy.copy(client.meta))
     other.meta.events = _SendingEvents(client.meta.events)
-    # botocore builds the same User-Agent twice for each request, in a tenth of its time.
-    agent = client._user_agent_creator
-    agent.to_string = functools.cache(agent.to_string)
     return other
 
 
@@ -78,7 +76,7 @@ class _SendingEvents:
         context = details["context"].pop(CONTEXT_PARAMETER)
         details["context"].update(context | details["context"])
         details["params"]["headers"].update(context.get(_HEADERS, ()))
-        for handler in _handlers(self._events, details["model"].name).before_request:
+        for handler in _handlers(self._events, details["model"]).before_request:
             handler(**details)
         return None, None
 
@@ -98,16 +96,20 @@ class _EventHandlers(NamedTuple):
     """Another `before-call` handler, such as a Stubber's, is given the request and may answer."""
 
 
-def _handlers(events: Any, operation: str) -> _EventHandlers:
+def _handlers(events: Any, model: Any) -> _EventHandlers:
     """Calling handlers directly skips botocore's dispatch, a tenth of a cache hit's time."""
     emitter = events._emitter
     # botocore replaces this dictionary whenever a handler is added or removed.
     known: dict[Any, _EventHandlers] = emitter._lookup_cache
-    if not (found := known.get(key := (__name__, operation))):
+    if not (found := known.get(key := (__name__, model.name))):
 
         def of(event: str) -> list[Any]:
-            name = f"{event}.dynamodb.{operation}"
+            name = f"{event}.dynamodb.{model.name}"
             every = emitter._handlers.prefix_search(name)
+            if _CONDITIONS in emitter._unique_id_handlers:  # only a resource registers that
+                from sunward.clients.conversions import quicker
+
+                every = filter(None, (quicker(each, model) for each in every))
             return [functools.partial(each, event_name=name) for each in every]
 
         before = of("before-call")
@@ -127,7 +129,7 @@ def attach(client: Any, handler: Handler) -> None:
     client.__class__ = type(type(client).__name__, (_Attached, type(client)), {})
     client._sunward = handler
     registered = client.meta.events._emitter._unique_id_handlers
-    if conditions := registered.get("dynamodb-condition-expression"):
+    if conditions := registered.get(_CONDITIONS):
         # A resource numbers every condition's placeholders with one counter: give each thread one.
         injector = conditions["handler"].__self__
         builder = type(injector._condition_builder)
@@ -158,12 +160,9 @@ class _Attached:
     def _make_api_call(self, operation_name: str, api_params: Params) -> Params:
         """Like botocore's, but skips building an HTTP request, which a cache hit never sends."""
         meta = self.meta
-        if (
-            operation_name not in SERVED
-            or (handlers := _handlers(meta.events, operation_name)).need_request
-        ):
-            return super()._make_api_call(operation_name, api_params)  # type: ignore[misc,no-any-return]
         model = meta.service_model.operation_model(operation_name)
+        if operation_name not in SERVED or (handlers := _handlers(meta.events, model)).need_request:
+            return super()._make_api_call(operation_name, api_params)  # type: ignore[misc,no-any-return]
         context = {"client_region": meta.region_name, "client_config": meta.config}
         params = None
         for handler in handlers.provide_params:
@@ -178,7 +177,7 @@ class _Attached:
             # Serialize as botocore would, so that stages never see subclasses such as enums.
             params = _from_body(self._serializer.serialize_to_request(params, model)["body"])
         http, parsed = self._serve(model, params, context)
-        for handler in _handlers(meta.events, operation_name).after_call:  # may have changed
+        for handler in _handlers(meta.events, model).after_call:  # may have changed
             handler(http_response=http, parsed=parsed, model=model, context=context)
         if http is _OK:
             return parsed

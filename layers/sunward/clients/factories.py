@@ -17,12 +17,12 @@ from sunward.core.pipeline import Meter, Stage, unmetered
 from sunward.core.schema import Table
 from sunward.runtime import (
     TIMEOUTS,
-    EmbeddedMetrics,
     OpenCache,
     Settings,
     Variable,
     build_pipeline,
     load_settings,
+    metrics_of_clients,
     open_cache,
     open_dynamodb,
     open_ownership,
@@ -104,7 +104,7 @@ def _handler(
     region = dynamodb.client.meta.region_name
     standalone = Settings("", region, (region,), {}, cache)
     settings = stack or standalone
-    metrics = EmbeddedMetrics(stack.name, clock) if stack and not on_metric else None
+    metrics = metrics_of_clients(stack.name, clock) if stack and not on_metric else None
     meter = on_metric or metrics or unmetered
     shared = None
     if stack:
@@ -120,9 +120,8 @@ def _handler(
     pipeline = build_pipeline(
         settings, dynamodb, ownership, region_cache, session, meter, clock, own_cache=own_cache
     )
-    after_call = metrics.flush if metrics else None
     caches = [each for each in (shared, own) if each]
-    return CallHandler(pipeline, clock, settings.tables, caches, after_call)
+    return CallHandler(pipeline, clock, settings.tables, caches, metrics)
 
 
 def _with_discovery(

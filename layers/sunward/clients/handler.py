@@ -14,7 +14,7 @@ from sunward.core.generations import end_generations
 from sunward.core.operations import READS, WRITES, bare_name, tables_in
 from sunward.core.pipeline import Params, Request, Stage
 from sunward.core.schema import Table
-from sunward.runtime import OpenCache
+from sunward.runtime import EmbeddedMetrics, OpenCache
 
 DEFAULT_SECONDS = 25.0
 """About as long as boto3's own retries can take."""
@@ -68,14 +68,14 @@ class CallHandler:
         clock: Clock,
         tables: Mapping[str, Table],
         caches: Sequence[OpenCache] = (),
-        after_call: Callable[[], None] | None = None,
+        metrics: EmbeddedMetrics | None = None,
     ) -> None:
         self._pipeline = pipeline
         self._clock = clock
         self._physical_names = {name: table.name for name, table in tables.items()}
         self._hidden = {table.name: table.hidden for table in tables.values()}
         self._caches = caches
-        self._after_call = after_call
+        self._metrics = metrics
 
     def serve(self, operation: str, params: Params, context: Params) -> Params:
         deadline = self._clock.monotonic() + _seconds_left()
@@ -84,8 +84,8 @@ class CallHandler:
         finally:
             if operation in WRITES:
                 self._written(params)
-            if self._after_call:
-                self._after_call()
+            if self._metrics:
+                self._metrics.flush()
         response = reply.response
         default = {"RequestId": "", "HTTPStatusCode": 200, "RetryAttempts": 0}
         headers = response.setdefault("ResponseMetadata", default).setdefault("HTTPHeaders", {})
@@ -121,6 +121,8 @@ class CallHandler:
         return response
 
     def close(self) -> None:
+        if self._metrics:
+            self._metrics.write_all()
         for cache in self._caches:
             if cache.store:
                 cache.store.close()

@@ -101,6 +101,7 @@ def _bounded_pool(usual: Any) -> Any:
 
     class Connection(usual.ConnectionCls):  # type: ignore[misc]
         opened_by = 0
+        whole_body: bytes | None = None
         timeout: float | None
 
         def connect(self) -> None:
@@ -113,6 +114,18 @@ def _bounded_pool(usual: Any) -> Any:
                 self.close()
                 raise ConnectTimeoutError(self, f"Connection to {self.host} timed out.") from None
             bound_socket(self.sock)
+
+        def request(
+            self, method: str, url: str, body: Any = None, *more: Any, **named: Any
+        ) -> None:
+            """urllib3 sends the headers and the body apart, which costs a packet and a wake-up."""
+            is_whole = type(body) is bytes and "Content-Length" in named.get("headers", ())
+            self.whole_body, rest = (body, None) if is_whole else (None, body)
+            super().request(method, url, rest, *more, **named)
+
+        def endheaders(self, message_body: Any = None, **named: Any) -> None:
+            body, self.whole_body = self.whole_body or message_body, None
+            super().endheaders(body, **named)
 
         def _new_conn(self) -> socket.socket:
             connected: socket.socket = super()._new_conn()

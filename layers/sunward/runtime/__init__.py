@@ -1,6 +1,6 @@
 """Settings, metrics, and the pipeline built from them."""
 
-from sunward.runtime.metrics import NAMESPACE, EmbeddedMetrics, write_line
+from sunward.runtime.metrics import NAMESPACE, EmbeddedMetrics, metrics_of_clients, write_line
 from sunward.runtime.pipeline import (
     TIMEOUTS,
     OpenCache,

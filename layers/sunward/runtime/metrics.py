@@ -1,8 +1,13 @@
-"""Metrics in CloudWatch's embedded format: log lines, which need no network or permission."""
+"""Metrics in CloudWatch's embedded format: log lines, which need no network or permission.
 
+A line for each read can cost more than the read that a hit saved. So the metrics of ordinary
+traffic are written at once only the first time in each period, and then held back and combined.
+"""
+
+import atexit
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import orjson
 
@@ -11,9 +16,24 @@ from sunward.core.concurrency import after_fork
 
 NAMESPACE = "Sunward"
 
+PERIOD_SECONDS = 10
+"""It divides a minute, so a held value is still counted in the minute when it was measured."""
+
+HELD_BACK = frozenset(
+    {"CacheHits", "CacheMisses", "CacheBypasses", "MemoryHits"}
+    | {"Requests", "Latency", "Forwards", "ForwardLatency"}
+)
+"""No alarm may read one of these."""
+
+_MOST_VALUES = 100
+"""The format's limit for one metric in one line."""
+_TIMES = ("Latency", "Lag")
+
+_Dimensions = tuple[tuple[str, str], ...]
+
 
 class EmbeddedMetrics:
-    """A `Meter` that gathers values until `flush`. Every metric has the dimension `service`."""
+    """A `Meter` that gathers values for `flush`. Every metric has the dimension `service`."""
 
     def __init__(self, service: str, clock: Clock) -> None:
         self._service = service
@@ -22,27 +42,74 @@ class EmbeddedMetrics:
         after_fork(self._reset)
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._gathered: dict[tuple[tuple[str, str], ...], dict[str, float]] = {}
+        self._lock = threading.RLock()  # a signal handler may make a call too
+        self._gathered: dict[_Dimensions, dict[str, list[float]]] = {}
+        self._due: dict[_Dimensions, None] = {}
+        self._seen: set[tuple[str, _Dimensions]] = set()
+        """In this period."""
+        self._period = self._measured_at = 0.0
 
     def __call__(self, name: str, value: float, dimensions: Mapping[str, str]) -> None:
+        named = tuple(dimensions.items())
         with self._lock:
-            values = self._gathered.setdefault(tuple(dimensions.items()), {})
-            values[name] = values.get(name, 0) + value
+            now = self._clock.time()
+            if (period := now // PERIOD_SECONDS) != self._period:
+                self.write_all()
+                self._period, self._seen = period, set()
+            self._measured_at = now
+            values = self._gathered.setdefault(named, {}).setdefault(name, [])
+            if name.endswith(_TIMES):  # each is kept, for percentiles
+                values.append(float(f"{value:.3g}"))
+            else:
+                values[:] = [sum(values, value)]
+            if len(values) == _MOST_VALUES:
+                self._write([named])
+            elif name not in HELD_BACK or (name, named) not in self._seen:
+                self._seen.add((name, named))
+                self._due[named] = None
 
     def flush(self) -> None:
+        """Call at the end of each call or invocation."""
+        if self._due:
+            self._write(self._due)
+
+    def write_all(self) -> None:
+        self._write(self._gathered)
+
+    def _write(self, which: Iterable[_Dimensions]) -> None:
         with self._lock:
-            gathered, self._gathered = self._gathered, {}
-        now = int(self._clock.time() * 1000)
-        for dimensions, values in gathered.items():
-            named = dict(dimensions, service=self._service)
-            directive = {
-                "Namespace": NAMESPACE,
-                "Dimensions": [list(named)],
-                "Metrics": [{"Name": name, "Unit": _unit(name)} for name in values],
-            }
-            header = {"Timestamp": now, "CloudWatchMetrics": [directive]}
-            write_line({"_aws": header, **named, **values})
+            for dimensions in list(which):
+                self._due.pop(dimensions, None)
+                if metrics := self._gathered.pop(dimensions, None):
+                    write_line(self._document(dimensions, metrics))
+
+    def _document(
+        self, dimensions: _Dimensions, metrics: Mapping[str, list[float]]
+    ) -> dict[str, object]:
+        named = dict(dimensions, service=self._service)
+        directive = {
+            "Namespace": NAMESPACE,
+            "Dimensions": [list(named)],
+            "Metrics": [{"Name": name, "Unit": _unit(name)} for name in metrics],
+        }
+        header = {"Timestamp": int(self._measured_at * 1000), "CloudWatchMetrics": [directive]}
+        values = {name: each if each[1:] else each[0] for name, each in metrics.items()}
+        return {"_aws": header, **named, **values}
+
+
+_of_clients: dict[tuple[str, Clock], EmbeddedMetrics] = {}
+
+
+def metrics_of_clients(service: str, clock: Clock) -> EmbeddedMetrics:
+    """One for the process, so that a client made for one invocation takes no counts with it."""
+    key = service, clock
+    return _of_clients.get(key) or _of_clients.setdefault(key, EmbeddedMetrics(service, clock))
+
+
+@atexit.register
+def _write_what_is_held() -> None:
+    for metrics in list(_of_clients.values()):
+        metrics.write_all()
 
 
 def write_line(document: Mapping[str, object]) -> None:
@@ -51,4 +118,4 @@ def write_line(document: Mapping[str, object]) -> None:
 
 
 def _unit(name: str) -> str:
-    return "Milliseconds" if name.endswith(("Latency", "Lag")) else "Count"
+    return "Milliseconds" if name.endswith(_TIMES) else "Count"

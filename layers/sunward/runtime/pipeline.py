@@ -156,7 +156,8 @@ def _in_memory(
     options = [each.options for each in caches if each and each.store]
     by_table = [table.caching for table in tables]
     by_table += (caching for each in options for caching in each.tables.values())
-    if not (options and any(each.memory_ttl for each in (*options, *by_table))):
+    ttls = [each.memory_ttl for each in by_table] + [each.memory_ttl for each in options]
+    if not (options and any(ttls)):
         return stage
     from sunward.stages.memory import MemoryStage
 

@@ -115,7 +115,7 @@ def _memory(config: Config) -> Iterator[str]:
     if "memory_bytes" in config.cache.model_fields_set and not (
         config.cache.memory_ttl or any(each.cache.memory_ttl for each in config.tables.values())
     ):
-        yield f"cache.memory_bytes = {size} means nothing without memory_ttl: set that, or remove it"
+        yield f"cache.memory_bytes = {size} means nothing without memory_ttl: remove it"
 
 
 def _dax(config: Config) -> Iterator[str]:

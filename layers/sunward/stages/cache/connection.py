@@ -68,6 +68,11 @@ class Connection:
         """Send the commands in one round trip. Urgent ones ignore an open breaker."""
         return self._guarded(self.servers.run, commands, deadline, urgent) if commands else []
 
+    def send(self, commands: Sequence[Command], deadline: float) -> None:
+        """For commands that do no harm if they run late, or never."""
+        if commands:
+            self._guarded(self.servers.send, commands, deadline)
+
     def delete_matching(self, pattern: str, deadline: float) -> tuple[int, bool]:
         """Returns the number deleted, and whether it finished in time. Holds and markers stay."""
         deleted, kept, pages = 0, (HOLD.encode(), MARKER.encode()), self.servers.scan(pattern)

@@ -13,7 +13,10 @@ Users' text only ever enters a key as a digest.
 """
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2b
+from itertools import repeat
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -30,7 +33,7 @@ WHOLE_ITEM = "item"
 HOLD = ":hold"
 MARKER = ":forwarded"
 
-_DIGEST_BYTES = 16
+_EMPTY_HASH = blake2b(digest_size=16)
 _AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 _NOT_IN_THE_ANSWER = frozenset(
     {"TableName", "Key", "Keys", "ConsistentRead", "ReturnConsumedCapacity"}
@@ -48,7 +51,9 @@ class VersionCheck(NamedTuple):
 
 
 def _digest(content: bytes) -> str:
-    return blake2b(content, digest_size=_DIGEST_BYTES).hexdigest()
+    digest = _EMPTY_HASH.copy()  # quicker than making one
+    digest.update(content)
+    return digest.hexdigest()
 
 
 def request_name(read: Params) -> str:
@@ -84,6 +89,9 @@ class Keys:
         on_aws = (urlsplit(endpoint_url).hostname or "").endswith(_AWS_DOMAINS)
         endpoint = "" if on_aws else f"{_digest(endpoint_url.encode())}:"
         self._start = f"sunward:{FORMAT}:{endpoint}"
+        self._checks = lru_cache(256)(
+            lambda name, arn, version: (VersionCheck(name, self.version(arn), version),)
+        )
 
     def prefix(self, arn_prefix: str) -> str:
         return self._start + arn_prefix
@@ -105,16 +113,19 @@ class Keys:
     def schema(self, region: str, name: str) -> str:
         return f"{self._start}schema:{_digest(orjson.dumps([region, bare_name(name)]))}"
 
-    def checks(self, table: Table) -> list[VersionCheck]:
+    def checks(self, table: Table) -> Sequence[VersionCheck]:
         """Only a discovered schema needs a version check."""
-        if not table.version:
-            return []
-        return [VersionCheck(table.name, self.version(table.arn), table.version)]
+        return self._checks(table.name, table.arn, table.version) if table.version else ()
 
     def item(self, table: Table, item: Item, request: str = WHOLE_ITEM) -> Slot:
-        digest = blake2b(identity(table.key, item), digest_size=_DIGEST_BYTES).hexdigest()
-        token = f"{self._start}{table.arn}:{{{digest}}}"
+        token = self._token(table, identity(table.key, item))
         return token, f"{token}:{request}{table.answer_suffix}"
+
+    def items(self, table: Table, items: Sequence[Item], request: str) -> list[Slot]:
+        """As `item` for each, but quicker."""
+        start, end = f"{self._start}{table.arn}:{{", f":{request}{table.answer_suffix}"
+        digests = map(_digest, map(identity, repeat(table.key), items))
+        return [(token := f"{start}{digest}}}", token + end) for digest in digests]
 
     def partition(self, table: Table, value: Value) -> str:
         return self._token(table, b"partition " + key_bytes(table.partition_key, value))

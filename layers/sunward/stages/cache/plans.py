@@ -32,7 +32,7 @@ class Plan(Protocol):
 
     slots: list[Slot]
     tables: list[str]
-    checks: list[VersionCheck]
+    checks: Sequence[VersionCheck]
     always_fetches: bool
     memory_ttl: float
 
@@ -113,7 +113,7 @@ class Batch:
         self._keys: list[Item] = []
         self.slots: list[Slot] = []
         self.tables: list[str] = []
-        self.checks: list[VersionCheck] = []
+        self.checks: Sequence[VersionCheck] = ()
         self.always_fetches = False
         self.memory_ttl = math.inf
 
@@ -124,8 +124,8 @@ class Batch:
             raise ValueError("a key has other attributes than the table's")
         if len(read.get("ProjectionExpression", "")) > _LONGEST_PROJECTION:
             raise ValueError("the projection has no room for the key")
-        self.checks += keys.checks(table)
-        self.slots += [keys.item(table, key, request) for key in read["Keys"]]
+        self.checks = (*self.checks, *keys.checks(table))
+        self.slots += keys.items(table, read["Keys"], request)
         self.tables += [name] * len(read["Keys"])
         self._keys += read["Keys"]
         self._cached[name] = table
@@ -225,7 +225,7 @@ class Planner:
                 batch.add(name, table, self.keys)
             else:
                 batch.always_fetches, batch.memory_ttl = True, 0
-        repeats_a_key = len(set(batch.slots)) < len(batch.slots)
+        repeats_a_key = len(dict(batch.slots)) < len(batch.slots)
         return batch if batch.slots and not repeats_a_key else None
 
     def _page(self, request: Request, params: Params) -> Plan | None:

@@ -41,8 +41,8 @@ _UNDER_LEASE_MS = 1000
 _MARKED = -1
 """A claim that meets a marker gives this instead of the time."""
 
-# What follows the token in a stored value.
-_JSON, _JSON_WITH_BINARY, _BEING_FILLED = b"j", b"b", b"?"
+# What follows the token in a stored value. While it is being filled, that is "?".
+_JSON, _JSON_WITH_BINARY = b"j", b"b"
 
 # In each script, KEYS are the token, the answer, the hold and the marker.
 _CLAIM = """
@@ -199,12 +199,9 @@ def _encode(token: bytes, answer: Params) -> bytes | None:
 
 
 def read_answer(token: bytes | None, held: bytes | None) -> Params | None:
-    if not token or not held or not held.startswith(token):
-        return None
-    end = len(token)
-    if held[end] == _BEING_FILLED[0]:
-        return None
-    answer: Params = orjson.loads(held[end + 1 :])
-    if held[end] == _JSON_WITH_BINARY[0]:
-        wire.decode_binary(answer)
-    return answer
+    if token and held:
+        if held.startswith(start := token + _JSON):
+            return orjson.loads(held[len(start) :])  # type: ignore[no-any-return]
+        if held.startswith(start := token + _JSON_WITH_BINARY):
+            return wire.loads(held[len(start) :])  # type: ignore[no-any-return]
+    return None

@@ -11,6 +11,7 @@ from urllib.parse import urlencode, urlsplit
 from botocore.auth import SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.session import Session
+from libvalkey import pack_command
 from valkey import ConnectionPool
 from valkey.cluster import ClusterNode, ValkeyCluster
 from valkey.credentials import CredentialProvider
@@ -29,6 +30,8 @@ from sunward.stages.cache.sockets import BoundedConnection, VerifiedConnection
 Command = tuple[str | bytes | int, ...]
 
 _SCAN_COUNT = 1000
+_FIRST_FLIGHT_BYTES = 12_000
+"""TCP sends this much at once. The rest of a longer message could be caught by Lambda's freeze."""
 
 
 class Node:
@@ -39,18 +42,20 @@ class Node:
 
     def __init__(self, **arguments: Any) -> None:
         self._connect = ConnectionPool.from_url(**arguments).make_connection
-        self._idle: list[Any] = []
+        self._idle: list[tuple[Any, int]] = []
+        """Each connection, with the number of replies that it has yet to read."""
         self._process = os.getpid()
 
-    def run(self, commands: Sequence[Command]) -> list[Any]:
+    def run(self, commands: Sequence[Command], wait: bool = True) -> list[Any]:
+        """Without `wait`, a connection's next use reads the replies, and raises any error."""
         if self._process != os.getpid():  # a forked child must not share its parent's sockets
             self._idle, self._process = [], os.getpid()
         try:
-            connection = self._idle.pop()
+            connection, unread = self._idle.pop()
         except IndexError:
             return self._exchange(self._connect(), commands)
         try:
-            return self._exchange(connection, commands)
+            return self._exchange(connection, commands, unread, wait)
         except ConnectionError:
             # Closed while idle, as ElastiCache does after 12 hours. Any command can be repeated.
             return self._exchange(self._connect(), commands)
@@ -58,21 +63,24 @@ class Node:
     def disconnect(self) -> None:
         with suppress(IndexError):
             while True:
-                self._idle.pop().disconnect()
+                self._idle.pop()[0].disconnect()
 
-    def _exchange(self, connection: Any, commands: Sequence[Command]) -> list[Any]:
+    def _exchange(
+        self, connection: Any, commands: Sequence[Command], unread: int = 0, wait: bool = True
+    ) -> list[Any]:
         try:
-            packed = [part for command in commands for part in connection.pack_command(*command)]
-            connection.send_packed_command([b"".join(packed)], False)
-            replies = [_reply(connection) for _ in commands]
+            packed = b"".join(map(pack_command, commands))
+            connection.send_packed_command([packed], False)
+            left = 0 if wait or len(packed) > _FIRST_FLIGHT_BYTES else len(commands)
+            replies = [_reply(connection) for _ in range(unread + len(commands) - left)]
         except BaseException:
             connection.disconnect()  # replies may still be on their way
             raise
-        self._idle.append(connection)
+        self._idle.append((connection, left))
         for reply in replies:
             if isinstance(reply, ResponseError):
                 raise reply
-        return replies
+        return replies[unread:]
 
 
 def _reply(connection: Any) -> Any:
@@ -88,6 +96,9 @@ class Servers(Protocol):
         """The values of all the keys, in order. Only this may read a replica."""
 
     def run(self, commands: Sequence[Command]) -> list[Any]: ...
+
+    def send(self, commands: Sequence[Command]) -> object:
+        """As `run`, but may return before the commands have run."""
 
     def scan(self, pattern: str) -> Iterator[list[bytes]]: ...
 
@@ -108,6 +119,9 @@ class Primary:
 
     def run(self, commands: Sequence[Command]) -> list[Any]:
         return self._primary.run(commands)
+
+    def send(self, commands: Sequence[Command]) -> object:
+        return self._primary.run(commands, wait=False)
 
     def scan(self, pattern: str) -> Iterator[list[bytes]]:
         return _scan(lambda *command: self.run([command])[0], pattern)
@@ -137,6 +151,8 @@ class Cluster:
 
     def run(self, commands: Sequence[Command]) -> list[Any]:
         return self._send(commands, False)
+
+    send = run
 
     def scan(self, pattern: str) -> Iterator[list[bytes]]:
         cluster = self._connected()

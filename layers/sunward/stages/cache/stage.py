@@ -1,5 +1,6 @@
 """Serves reads and passes writes to `Writer`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from sunward.core.clock import Clock
 from sunward.core.errors import is_outage, is_throttle
 from sunward.core.operations import READS, WRITES, tables_in
 from sunward.core.options import CacheOptions
-from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
+from sunward.core.pipeline import Meter, Params, Reply, Request, Stage, unmetered
 from sunward.core.schema import Catalog
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.keys import VersionCheck
@@ -90,7 +91,7 @@ class CacheStage:
         return {position: claim for position, claim in claims.items() if claim.answer is None}
 
     def _claim_or_wait(
-        self, entries: list[Entry], checks: list[VersionCheck], deadline: float
+        self, entries: list[Entry], checks: Sequence[VersionCheck], deadline: float
     ) -> list[Claim]:
         """While other readers are filling all that is missing, wait for them briefly."""
         now = self._clock.monotonic()
@@ -149,5 +150,5 @@ class CacheStage:
         return reply
 
     def _count(self, metric: str, tables: list[str]) -> None:
-        for table in set(tables):
+        for table in set(tables) if self._meter is not unmetered else ():
             self._meter(metric, tables.count(table), {"table": table})

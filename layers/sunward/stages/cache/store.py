@@ -88,9 +88,12 @@ class Store:
         return list(map(bool, self.connection.run(commands, deadline)))
 
     def fill(self, fills: Iterable[tuple[Claim, Params | None]], deadline: float) -> None:
-        """Store each answer. Where there is none, stop other readers waiting for it."""
+        """Store each answer. Where there is none, stop other readers waiting for it.
+
+        It need not wait: a reader that comes first finds the claim, and waits for the fill.
+        """
         commands = [fill_command(claim, answer) for claim, answer in fills if claim.token]
-        self.connection.run(commands, deadline)
+        self.connection.send(commands, deadline)
 
     def lease(
         self, tokens: Iterable[str], checks: Sequence[VersionCheck], deadline: float, urgent: bool

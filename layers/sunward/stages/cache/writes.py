@@ -187,9 +187,11 @@ class Writer:
         if request.operation == "TransactWriteItems":
             return {}  # a repeated ClientRequestToken succeeds without writing
         response = reply.response
-        left = _writes_of("BatchWriteItem", {"RequestItems": response.get("UnprocessedItems", {})})
-        tables = {item.write.table_name: item.table for item in cached}
-        unprocessed = {item.slot for item in self._classify(left, tables.get).touched}
+        unprocessed = set()
+        if response.get("UnprocessedItems"):
+            left = _writes_of("BatchWriteItem", {"RequestItems": response["UnprocessedItems"]})
+            tables = {item.write.table_name: item.table for item in cached}
+            unprocessed = {item.slot for item in self._classify(left, tables.get).touched}
         returned = request.params.get("ReturnValues") == "ALL_NEW" and response.get("Attributes")
         answers: dict[Slot, Params] = {}
         for write, table, slot, _ in cached:

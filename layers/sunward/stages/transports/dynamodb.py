@@ -13,6 +13,7 @@ from sunward.core.errors import typed_error
 from sunward.core.operations import SERVED
 from sunward.core.pipeline import CONTEXT_PARAMETER, Params, Reply, Request
 from sunward.core.sockets import bound_session, until
+from sunward.stages.transports.shortcuts import take_shortcuts
 
 
 class DynamoDBTransport:
@@ -23,6 +24,7 @@ class DynamoDBTransport:
         self._region = client.meta.region_name
         self._methods = {name: getattr(client, xform_name(name)) for name in SERVED}
         bound_session(client._endpoint.http_session)  # type: ignore[attr-defined]
+        take_shortcuts(client)
         events: Any = client.meta.events
         for operation in SERVED:
             retry, parse = f"needs-retry.dynamodb.{operation}", f"before-parse.dynamodb.{operation}"

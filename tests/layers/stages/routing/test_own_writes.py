@@ -204,8 +204,11 @@ def test_a_region_that_has_forced_a_handover_may_lack_what_it_forwarded(world):
 
 
 def test_an_owner_that_is_slow_twice_is_left_alone_for_a_while(world):
+    def slow(operation, _):
+        return operation == "GetItem" and (world.clock.sleep(1.2) or throttling())
+
     world.eu.put(ADA)
-    world.us.wire.intercept = lambda operation, _: operation == "GetItem" and throttling()
+    world.us.wire.intercept = slow
     assert cannot_ask(world) == cannot_ask(world) == STALE
     assert len(forwards(world)) == 1 + 2
     world.us.wire.intercept = None

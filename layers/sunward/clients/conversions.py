@@ -1,0 +1,127 @@
+"""Quicker equivalents of the event handlers with which a boto3 resource converts values.
+
+boto3's own walk the service model for every value, which is most of a cached page's time. These
+walk it once for each operation, and leave numbers and binary to boto3, as programs patch those.
+"""
+
+from collections.abc import Callable, Mapping, MutableSequence
+from decimal import Decimal
+from typing import Any
+
+from boto3.dynamodb import transform
+from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
+
+from sunward.core.pipeline import Params
+from sunward.core.values import Value
+
+Handler = Callable[..., Any]
+Convert = Callable[[Any], Any]
+
+_WITHOUT_CONDITIONS = ("GetItem", "BatchGetItem")
+_IMMUTABLE = frozenset({str, int, bool, bytes, Decimal, type(None)})
+
+
+def quicker(handler: Handler, operation: Any) -> Handler | None:
+    """The handler itself unless it is boto3's own, and None if it would do nothing."""
+    if handler is transform.copy_dynamodb_params:
+        return lambda params, **_: _copied(params)
+    injector: Any = getattr(handler, "__self__", None)
+    if not _is_unchanged(injector):
+        return handler
+    if handler == injector.inject_condition_expressions:
+        return None if operation.name in _WITHOUT_CONDITIONS else handler
+    if handler == injector.inject_attribute_value_input:
+        typed = _walker(operation.input_shape, _serializer(injector._serializer))
+        return (lambda params, **_: typed(params)) if typed else None
+    if handler == injector.inject_attribute_value_output:
+        plain = _walker(operation.output_shape, _deserializer(injector._deserializer))
+        return (lambda parsed, **_: plain(parsed)) if plain else None
+    return handler
+
+
+def _is_unchanged(injector: Any) -> bool:
+    parts = injector, getattr(injector, "_serializer", 0), getattr(injector, "_deserializer", 0)
+    usual = transform.TransformationInjector, TypeSerializer, TypeDeserializer
+    return tuple(map(type, parts)) == usual
+
+
+def _copied(value: Any) -> Any:
+    if (kind := type(value)) is dict:
+        return {name: part if type(part) is str else _copied(part) for name, part in value.items()}
+    if kind is list:
+        return list(map(_copied, value))
+    return value if kind in _IMMUTABLE else transform.copy_dynamodb_params(value)
+
+
+def _walker(shape: Any, convert_item: Convert) -> Convert | None:
+    """Converts each value under `shape`, in place, and returns it. None if it can hold none."""
+    if shape.name == "AttributeValue":
+        return lambda value: convert_item({"": value})[""]
+    if shape.type_name == "structure":
+        walks = {name: _walker(part, convert_item) for name, part in shape.members.items()}
+        return _in_mapping(walks.get) if any(walks.values()) else None
+    if shape.type_name == "map" and shape.value.name == "AttributeValue":
+        return lambda given: convert_item(given) if _is_mapping(given) else given
+    if shape.type_name == "map" and (walk := _walker(shape.value, convert_item)):
+        return _in_mapping(lambda _: walk)
+    if shape.type_name == "list" and (walk := _walker(shape.member, convert_item)):
+        return _in_list(walk)
+    return None
+
+
+def _is_mapping(given: Any) -> bool:
+    """Anything of the wrong type is left for validation to refuse."""
+    return type(given) is dict or isinstance(given, Mapping)
+
+
+def _in_mapping(walker_of: Callable[[str], Convert | None]) -> Convert:
+    def walk(given: Any) -> Any:
+        for name in given if _is_mapping(given) else ():
+            if convert := walker_of(name):
+                given[name] = convert(given[name])
+        return given
+
+    return walk
+
+
+def _in_list(convert: Convert) -> Convert:
+    def walk(given: Any) -> Any:
+        for at, part in enumerate(given) if isinstance(given, MutableSequence) else ():
+            given[at] = convert(part)
+        return given
+
+    return walk
+
+
+def _serializer(theirs: Any) -> Convert:
+    def item(given: Params) -> Params:
+        for name, part in given.items():
+            given[name] = {"S": part} if type(part) is str else theirs.serialize(part)
+        return given
+
+    return item
+
+
+def _deserializer(theirs: Any) -> Convert:
+    def item(given: Params) -> Params:
+        for name, part in given.items():
+            if "S" in part:
+                given[name] = part["S"]
+            elif "N" in part:
+                given[name] = theirs._deserialize_n(part["N"])
+            else:
+                given[name] = value(part)
+        return given
+
+    def value(given: Value) -> Any:
+        if "BOOL" in given:
+            return given["BOOL"]
+        if "M" in given:
+            return item(given["M"])
+        if "SS" in given:
+            return set(given["SS"])
+        if "L" in given:
+            return [each["S"] if "S" in each else value(each) for each in given["L"]]
+        return theirs.deserialize(given)
+
+    return item

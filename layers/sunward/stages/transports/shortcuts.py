@@ -1,0 +1,87 @@
+"""Skips work that botocore repeats for each request, to pay for the round trips to the cache.
+
+Each shortcut uses private parts of one client, and leaves the request's bytes as they were.
+"""
+
+import functools
+from typing import Any
+
+from botocore.serialize import JSONSerializer
+from botocore.validate import ParamValidator
+
+_CONTENT_TYPES = {"S": str, "N": str, "BOOL": bool, "NULL": bool}
+
+
+def take_shortcuts(client: Any) -> None:
+    if hasattr((agent := client._user_agent_creator).to_string, "cache_info"):
+        return  # another transport has this client too
+    agent.to_string = functools.cache(agent.to_string)  # botocore builds it twice a request
+    _remember_pools(client._endpoint.http_session._manager)
+    _skip_plain_items(client)
+
+
+def _remember_pools(manager: Any) -> None:
+    """urllib3 parses the URL and builds a long key to find a pool."""
+    find, clear = functools.lru_cache(1)(manager.connection_from_url), manager.clear
+
+    def clear_both() -> None:
+        find.cache_clear()
+        clear()
+
+    manager.connection_from_url, manager.clear = find, clear_both
+
+
+def _skip_plain_items(client: Any) -> None:
+    """An item without binary is already as DynamoDB's JSON has it. botocore judges any other."""
+    serializer = client._serializer
+    if type(getattr(serializer, "_param_validator", None)) is ParamValidator:
+        serializer._param_validator.__class__ = _Validator
+        serializer = serializer._serializer
+    if type(serializer) is JSONSerializer:
+        serializer.__class__ = _Serializer
+
+
+class _Validator(ParamValidator):
+    def _validate_map(self, param: Any, shape: Any, errors: Any, name: str) -> None:
+        if not _is_plain_map(param, shape):
+            super()._validate_map(param, shape, errors, name)  # type: ignore[misc]
+
+
+class _Serializer(JSONSerializer):
+    def _serialize_type_map(self, serialized: Any, value: Any, shape: Any, key: str) -> None:
+        if _is_plain_map(value, shape):
+            serialized[key] = value
+        else:
+            super()._serialize_type_map(serialized, value, shape, key)  # type: ignore[misc]
+
+
+def _is_plain_map(given: Any, shape: Any) -> bool:
+    """Not for a map within a value, which has been looked at with its item."""
+    is_item = shape.value.name == "AttributeValue" and shape.name != "MapAttributeValue"
+    return is_item and _is_plain_item(given)
+
+
+def _is_plain_item(item: Any) -> bool:
+    if type(item) is not dict or not item:
+        return False
+    for name, value in item.items():
+        if type(name) is not str or not name or type(value) is not dict or len(value) != 1:
+            return False
+        if type(value.get("S")) is not str and not _is_plain(value):  # most are strings
+            return False
+    return True
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is not dict or len(value) != 1:
+        return False
+    ((kind, content),) = value.items()
+    if type(content) is _CONTENT_TYPES.get(kind):
+        return True
+    if kind == "M":
+        return _is_plain_item(content)
+    if type(content) is not list:
+        return False
+    if kind == "L":
+        return all(map(_is_plain, content))
+    return kind in ("SS", "NS") and all(type(member) is str for member in content)
