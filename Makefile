@@ -38,6 +38,7 @@ test-programs: $(PYTHON_PACKAGES) $(EXAMPLE_PACKAGES)
 	$(BIN)/pytest tests/programs
 
 bench: $(PYTHON_PACKAGES)
+	$(INSTALL) --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: $(PYTHON_PACKAGES)

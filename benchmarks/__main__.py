@@ -8,7 +8,7 @@ from rich.table import Table
 
 import tests.conftest  # noqa: F401  (keeps every SDK away from AWS)
 
-SUITES = ["client", "api", "throttling", "failover"]
+SUITES = ["client", "api", "sharding", "workload", "throttling", "failover"]
 
 
 def main():
@@ -34,4 +34,5 @@ def main():
     sys.exit(missed)
 
 
-main()
+if __name__ == "__main__":  # the workload's processes import this too
+    main()

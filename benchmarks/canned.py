@@ -1,14 +1,14 @@
-"""A DynamoDB that answers at once, from another process, so that only the client is measured."""
+"""A DynamoDB of canned answers, in another process, so that only the client is measured."""
 
 import re
-import socket
-import subprocess
 import sys
-import threading
+import time
 import zlib
-from contextlib import contextmanager
+from urllib.request import Request, urlopen
 
 import orjson
+
+from benchmarks.servers import child_server, serve_for_ever
 
 TABLE = "shop-orders"
 
@@ -42,32 +42,31 @@ ANSWERS = {
     "PutItem": {},
     "Query": {"Items": ITEMS, "Count": 100, "ScannedCount": 100},
     "Scan": {"Items": [item(number) for number in range(1000)], "Count": 1000},
-    "BatchGetItem": {"Responses": {TABLE: ITEMS}, "UnprocessedKeys": {}},
     "control": {"Items": [OWNER_ROW]},
-    "DescribeTable": {
-        "Table": {
-            "TableName": TABLE,
-            "TableArn": f"arn:aws:dynamodb:us-east-1:123456789012:table/{TABLE}",
-            "AttributeDefinitions": [
-                {"AttributeName": name, "AttributeType": "S"} for name in key(0)
-            ],
-            "KeySchema": [
-                {"AttributeName": "customerId", "KeyType": "HASH"},
-                {"AttributeName": "orderId", "KeyType": "RANGE"},
-            ],
-        }
-    },
 }
 
 
-@contextmanager
-def canned_dynamodb():
-    command = [sys.executable, "-m", "benchmarks.canned"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
-        finally:
-            server.kill()
+def canned_dynamodb(delay=0):
+    """Its URL. Each answer comes after `delay` seconds."""
+    return child_server("benchmarks.canned", "http", delay)
+
+
+def units_used(endpoint):
+    """Read and write units since this was last asked. An item takes one of either."""
+    with urlopen(Request(endpoint, b"{}", {"X-Amz-Target": "20120810.Units"})) as response:
+        return orjson.loads(response.read())
+
+
+def _description(name):
+    return {
+        "TableName": name,
+        "TableArn": f"arn:aws:dynamodb:us-east-1:123456789012:table/{name}",
+        "AttributeDefinitions": [{"AttributeName": each, "AttributeType": "S"} for each in key(0)],
+        "KeySchema": [
+            {"AttributeName": "customerId", "KeyType": "HASH"},
+            {"AttributeName": "orderId", "KeyType": "RANGE"},
+        ],
+    }
 
 
 def _response(document):
@@ -78,24 +77,42 @@ def _response(document):
     return head.encode() + body
 
 
-def _serve(connection, responses):
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with connection, connection.makefile("rb") as stream:
-        while head := b"".join(iter(lambda: stream.readline() or b"\r\n", b"\r\n")):
-            body = stream.read(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-            target = re.search(rb"20120810\.(\w+)", head)
-            operation = target[1].decode() if target else "Lambda"
-            if operation == "GetItem":  # an item with another key would not be cached
-                connection.sendall(_response({"Item": ITEMS[0] | orjson.loads(body)["Key"]}))
-            else:
-                connection.sendall(responses["control" if b'"shop.control"' in body else operation])
+class _Server:
+    def __init__(self, delay):
+        self._delay = delay
+        self._fixed = {name: _response(document) for name, document in ANSWERS.items()}
+        self._reads, self._writes = [], []
+
+    def serve(self, connection):
+        with connection, connection.makefile("rb") as stream:
+            while head := b"".join(iter(lambda: stream.readline() or b"\r\n", b"\r\n")):
+                body = stream.read(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+                target = re.search(rb"20120810\.(\w+)", head)
+                response = self._answer(target[1].decode() if target else "Lambda", body)
+                if self._delay:
+                    time.sleep(self._delay)
+                connection.sendall(response)
+
+    def _answer(self, operation, body):
+        """Items have the keys that were asked for, or they would not be cached."""
+        match operation:
+            case "GetItem":
+                read = orjson.loads(body)
+                self._reads.append(1 if read.get("ConsistentRead") else 0.5)
+                return _response({"Item": ITEMS[0] | read["Key"]})
+            case "BatchGetItem":
+                reads = orjson.loads(body)["RequestItems"]
+                items = {name: [ITEMS[0] | each for each in reads[name]["Keys"]] for name in reads}
+                return _response({"Responses": items, "UnprocessedKeys": {}})
+            case "DescribeTable":
+                return _response({"Table": _description(orjson.loads(body)["TableName"])})
+            case "Units":
+                used, self._reads, self._writes = (sum(self._reads), sum(self._writes)), [], []
+                return _response(used)
+            case "PutItem":
+                self._writes.append(1)
+        return self._fixed["control" if b'"shop.control"' in body else operation]
 
 
 if __name__ == "__main__":
-    responses = {name: _response(document) for name, document in ANSWERS.items()}
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        print(listener.getsockname()[1], flush=True)
-        while True:
-            threading.Thread(
-                target=_serve, args=(listener.accept()[0], responses), daemon=True
-            ).start()
+    serve_for_ever(_Server(float(sys.argv[1])).serve)

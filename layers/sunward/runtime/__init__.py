@@ -1,6 +1,12 @@
 """Settings, metrics, and the pipeline built from them."""
 
-from sunward.runtime.metrics import NAMESPACE, EmbeddedMetrics, metrics_of_clients, write_line
+from sunward.runtime.metrics import (
+    HELD_BACK,
+    NAMESPACE,
+    EmbeddedMetrics,
+    metrics_of_clients,
+    write_line,
+)
 from sunward.runtime.pipeline import (
     TIMEOUTS,
     OpenCache,

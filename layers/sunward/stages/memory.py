@@ -87,20 +87,12 @@ class MemoryStage:
     def _read(self, request: Request, key: bytes) -> Reply:
         age, generations = Stopwatch(self._clock), generations_of(tables_in(request.params))
         reply = self._following.send(request)
-        # A hit reports zero capacity, so an answer that reports what a miss cost cannot be reused.
-        if reply.memory_ttl and (reply.cache == "hit" or "ConsumedCapacity" not in reply.response):
-            kept = {
-                name: part for name, part in reply.response.items() if name != "ResponseMetadata"
-            }
-            content = pickle.dumps(kept)
-            counts = tuple(
-                (name, len(keys_in(read)) or 1) for name, read in reads_in(request.params)
-            )
+        if reply.memory_ttl and (content := _as_a_hit(request, reply)):
+            reads = reads_in(request.params)
+            counts = tuple((name, len(keys_in(read)) or 1) for name, read in reads)
             size = len(key) + len(content) + _BYTES_FOR_EACH_TABLE * len(counts)
-            self._keep(
-                key,
-                _Answer(content, reply.version, age, reply.memory_ttl, generations, counts, size),
-            )
+            ttl = reply.memory_ttl
+            self._keep(key, _Answer(content, reply.version, age, ttl, generations, counts, size))
         return reply
 
     def _keep(self, key: bytes, answer: _Answer) -> None:
@@ -122,3 +114,14 @@ class MemoryStage:
     def _drop(self, key: bytes) -> None:
         if dropped := self._answers.pop(key, None):
             self._bytes -= dropped.size
+
+
+def _as_a_hit(request: Request, reply: Reply) -> bytes | None:
+    """None for a miss that had to report its cost. The next read is a hit, which is kept."""
+    response = reply.response.copy()
+    response.pop("ResponseMetadata", None)
+    if reply.cache != "hit":
+        if request.params.get("ReturnConsumedCapacity", "NONE") != "NONE":
+            return None
+        response.pop("ConsumedCapacity", None)
+    return pickle.dumps(response)

@@ -143,6 +143,7 @@ RISKS = [
         },
         ["quorum-regions"],
     ),
+    ({"table": "cache.memory_ttl = 1"}, ["memory-tier"]),
     ({"top": DAX}, ["dax-zones", "dax-attribute-names"]),
     ({"top": DAX + THREE_ZONES}, ["dax-attribute-names"]),
     ({"top": DAX + "cache.nodes = 2"}, ["dax-attribute-names"]),

@@ -182,6 +182,9 @@ def test_a_connected_function_needs_no_arguments(region, capsys):
         ("localhost:6379", {}, "valkey://host"),
         ("valkey://h", {"item_ttl": -1}, "item_ttl is -1"),
         ("valkey://h", {"read_from_replicas": True}, "reader_url"),
+        ("valkey://h", {"memory_ttl": 3600}, "memory_ttl is 3600: give seconds, from 0 to 300"),
+        ("valkey://h", {"memory_bytes": "16MB"}, "memory_bytes is '16MB': give whole bytes"),
+        ("daxs://h", {"memory_ttl": 1}, "remove memory_ttl"),
         ("daxs://h", {"query_ttl": 5}, "remove query_ttl"),
     ],
 )

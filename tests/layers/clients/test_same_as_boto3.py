@@ -8,11 +8,15 @@ from tests.support.random_requests import RandomRequests, comparable
 from tests.support.tables import cached_client, create_tables
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_requests_get_boto3s_answers_and_errors(plain, each_cache_url, seed):
+@pytest.mark.parametrize(("seed", "memory_ttl"), [(0, 0), (1, 0), (2, 300)])
+def test_random_requests_get_boto3s_answers_and_errors(plain, each_cache_url, seed, memory_ttl):
     reference = create_tables(boto3.client("dynamodb", "us-west-2"))
     requests, metrics = RandomRequests(seed), Counter()
-    with cached_client(each_cache_url, lambda name, n, _: metrics.update({name: n})) as client:
+
+    def count(name, value, _):
+        metrics[name] += value
+
+    with cached_client(each_cache_url, count, memory_ttl=memory_ttl) as client:
         for step in range(500):
             method, params = requests.next()
             untouched = copy.deepcopy(params)
@@ -20,4 +24,5 @@ def test_random_requests_get_boto3s_answers_and_errors(plain, each_cache_url, se
             assert params == untouched
             assert answer == comparable(reference, method, params), (step, method, params)
     assert metrics["CacheHits"] > 50
+    assert (metrics["MemoryHits"] > 20) == bool(memory_ttl)
     assert not metrics["CacheErrors"]

@@ -5,6 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from sunward.runtime import HELD_BACK
+from sunward_stacks.monitoring import own_metric
 from tests.support.metrics import written_metrics
 from tests.support.world import AUTOMATIC, DOWN, EU, US, World, change
 
@@ -43,6 +45,12 @@ def test_each_metric_that_an_alarm_watches_is_written_when_its_fault_occurs(
     written = written_metrics(capsys.readouterr().out)
     assert len(own_metrics(stack)) == 8
     assert own_metrics(stack) - written == set()
+
+
+def test_no_alarm_watches_a_metric_that_is_held_back(stack):
+    assert HELD_BACK.isdisjoint(name for name, _ in own_metrics(stack))
+    with pytest.raises(AssertionError):
+        own_metric(None, "CacheHits")
 
 
 def test_every_region_has_an_alarm_for_each_of_the_others(sandbox):

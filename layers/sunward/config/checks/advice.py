@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sunward.config.schema import MAX_SHARDS, Config, IndexConfig, TableConfig
 from sunward.core.modes import Engine
+from sunward.core.options import caching_of
 
 _REGION_SETS = (
     {"us-east-1", "us-east-2", "us-west-2"},
@@ -30,6 +31,7 @@ class Advice(NamedTuple):
 def advise(config: Config) -> Iterator[Advice]:
     yield from _regions(config)
     yield from _quorum(config)
+    yield from _memory(config)
     if config.cache.engine is Engine.DAX:
         yield from _dax(config)
     for name, table in config.tables.items():
@@ -74,6 +76,22 @@ def _quorum(config: Config) -> Iterator[Advice]:
             f"{'; or '.join(', '.join(sorted(each)) for each in _REGION_SETS)}.",
             "Deploy it to a sandbox first, or choose from one set, which also makes the quorum "
             "quicker.",
+        )
+
+
+def _memory(config: Config) -> Iterator[Advice]:
+    caching = {name: caching_of(config.cache, each.cache) for name, each in config.tables.items()}
+    if ttls := {
+        name: each.memory_ttl for name, each in caching.items() if each.enabled and each.memory_ttl
+    }:
+        yield Advice(
+            "memory-tier",
+            "memory_ttl",
+            f"A read of {', '.join(ttls)} can be {max(ttls.values()):g} s behind another "
+            "process's write. The API runs as many processes, so its caller may not read back "
+            "what it has just written.",
+            "Where that matters, read strongly or with Cache-Control: no-cache, or set "
+            "memory_ttl = 0 in that table's cache section.",
         )
 
 

@@ -31,7 +31,6 @@ _FIRST_ITEMS = 4
 # Item sizes vary, so a round asks for at most this multiple of the items read so far.
 _GROWTH_IN_ONE_SHARD = 8
 _GROWTH_IN_ALL_SHARDS = 32
-_SMALL_ITEM_BYTES = 1024
 
 
 class Merge:
@@ -136,11 +135,12 @@ class Merge:
             lacking = min(lacking, _GROWTH_IN_ALL_SHARDS * max(read, 1))
         if self._continues_the_tie(waited_for) and self._tied > max(lacking / 4, 1):
             return {waited_for: lacking}
-        # A shard's share varies by about its square root. Allow twice that for small items.
+        # A shard's share varies by about its square root.
         unfinished = [shard for shard in self._shards if shard.has_more]
         mean = lacking / len(unfinished)
-        margin = math.sqrt(mean) * (2 if 0 < self._sizes.average < _SMALL_ITEM_BYTES else 1)
-        share = min(lacking, math.ceil(mean + margin))
+        # Rounding down risks another round, which would be a large part of these pages' cost.
+        rounded = math.ceil if self._is_short or self._filtered_out else round
+        share = min(lacking, max(rounded(mean + math.sqrt(mean)), 1))
         # Refill nearly empty shards too, or each would cost a round trip of its own.
         return {shard: share for shard in unfinished if len(shard.steps) <= share // 2}
 

@@ -1,17 +1,21 @@
 """The real cache stage and invalidator over a model of DynamoDB, under every kind of bad timing."""
 
 import random
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import fakeredis
 from botocore.exceptions import ReadTimeoutError
 
 from sunward.core import SYSTEM_CLOCK, WRITES, Index, KeyAttribute, Reply, Request, Table, writes_in
-from sunward.core.options import CacheOptions
+from sunward.core.options import CacheOptions, TableCache, caching_of
 from sunward.core.pipeline import unmetered
 from sunward.core.schema import FixedCatalog
 from sunward.stages.cache import CacheStage, Change, Connection, Invalidator, Keys, Store
+from sunward.stages.memory import MemoryStage
 from tests.support.scheduler import InterleavedServers, Scheduler
 from tests.support.tables import ORDERS, by_status, order, query
 
@@ -36,28 +40,39 @@ class State(NamedTuple):
 
 
 class Simulation:
-    def __init__(self, seed, settle=INDEX_LAG):
+    """The readers and one writer share a process, which has a memory tier if given `memory_ttl`."""
+
+    def __init__(self, seed, settle=INDEX_LAG, memory_ttl=0):
+        self.memory_ttl = memory_ttl
         self.chance = random.Random(seed)
         self.now = 1_800_000_000.0
         self.valkey = fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
         self.scheduler = Scheduler(self.chance, self._time_passes)
         self.history = {number: [State(0, None)] for number in NUMBERS}
-        self.floor = dict.fromkeys(NUMBERS, 0)
-        """The oldest state that a read may give, by guarantees 1 and 2."""
+        self.floors = []
+        """(from, number, state): the oldest that a read may give, by the guarantees."""
         self.written = {}
         self.handled = []
         self.records = []
-        self.hits = 0
+        self.counts = Counter()
         servers = InterleavedServers(self.valkey, self.scheduler)
         store = Store(Connection(servers, unmetered, 0.5, SYSTEM_CLOCK), Keys(""), SYSTEM_CLOCK)
-        catalog, options = FixedCatalog([TABLE]), CacheOptions(settle=settle)
+        options = CacheOptions(settle=settle, memory_ttl=memory_ttl)
+        catalog = FixedCatalog([replace(TABLE, caching=caching_of(options, TableCache()))])
         self.stage = CacheStage(self, store, catalog, options, "here", unmetered, SYSTEM_CLOCK)
+        self.own_stage = MemoryStage(self.stage, 2**20, "here", unmetered, self)
         self.invalidator = Invalidator(store)
 
     def play(self):
-        actors = [self._reader] * 3 + [self._writer] * 2 + [self._other_region, self._stream]
-        self.scheduler.run(actors)
+        own = partial(self._writer, self.own_stage, 0)
+        others = [partial(self._writer, self.stage, self.memory_ttl), self._other_region]
+        self.scheduler.run([self._reader] * 3 + [own, *others, self._stream])
         self.scheduler.run([self._catch_up_and_read])
+
+    def time(self):
+        return self.now
+
+    monotonic = time
 
     def _time_passes(self):
         self.now += 0.004
@@ -107,7 +122,7 @@ class Simulation:
     def _new_item(self, number):
         return order(number=number, status=self.chance.choice("ab"), v=str(self.chance.random()))
 
-    def _writer(self):
+    def _writer(self, stage, seen_after):
         for _ in range(5):
             number, name = self.chance.choice(NUMBERS), str(self.chance.random())
             put = {"TableName": ORDERS, "Item": self._new_item(number)}
@@ -120,8 +135,8 @@ class Simulation:
                 ]
             )
             with suppress(ReadTimeoutError):
-                self.stage.send(Request(operation, params, 0, request_id=name))
-            self.floor[number] = max(self.floor[number], self.written[name])
+                stage.send(Request(operation, params, 0, request_id=name))
+            self.floors.append((self.now + seen_after, number, self.written[name]))
 
     def _other_region(self):
         for _ in range(4):
@@ -141,29 +156,30 @@ class Simulation:
         batch, self.records = self.records[:count], self.records[count:]
         self.invalidator.handle([change for _, _, change in batch])
         for record in batch:
-            self.floor[record[0]] = max(self.floor[record[0]], record[1])
-            self.handled.append((self.now, record))
+            self.floors.append((self.now + self.memory_ttl, *record[:2]))
+            self.handled.append((self.now + self.memory_ttl, record))
 
     def _reader(self):
         for _ in range(12):
-            self._check(*self.chance.choice(READS))
+            read = self.chance.choice(READS)
+            for _ in range(3 if self.memory_ttl else 1):
+                self._check(*read)
+                self.scheduler.pause()
 
     def _catch_up_and_read(self):
         self._deliver(len(self.records))
         for _ in ("at once", "when the index has settled"):
             for read in READS:
                 self._check(*read)
-            self.now += 2 * INDEX_LAG + 0.01
+            self.now += 2 * INDEX_LAG + self.memory_ttl + 0.01
 
     def _check(self, operation, params, numbers):
-        floor = dict(self.floor)
+        owed = [floor for at, *floor in self.floors if at <= self.now]
         if "IndexName" in params:
-            settled = [record for at, record in self.handled if at + 2 * INDEX_LAG < self.now]
-            floor = {
-                n: max((at for number, at, _ in settled if number == n), default=0) for n in NUMBERS
-            }
-        reply = self.stage.send(Request(operation, params, 0))
-        self.hits += reply.cache == "hit"
+            owed = [record[:2] for at, record in self.handled if at + 2 * INDEX_LAG < self.now]
+        floor = {n: max((at for number, at in owed if number == n), default=0) for n in NUMBERS}
+        reply = self.own_stage.send(Request(operation, params, 0))
+        self.counts["memory" if reply.from_memory else reply.cache] += 1
         response = reply.response
         items = (
             response.get("Items")

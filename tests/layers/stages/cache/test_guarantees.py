@@ -1,30 +1,67 @@
 """Guarantees 1 and 2 hold in every seeded interleaving, and each safeguard is needed for that."""
 
+import os
 import time
+from collections import Counter
 
 import orjson
 import pytest
 
 from sunward.stages.cache import plans, scripts, store
+from sunward.stages.memory import MemoryStage
 from tests.layers.stages.cache.simulation import Simulation, Stale
+from tests.support.mutation import rewrite
+
+SEEDS = int(os.environ.get("CACHE_SEEDS", "120"))
 
 
 @pytest.fixture
 def play(monkeypatch):
     def play(seeds, **options):
-        hits = 0
+        counts = Counter()
         for seed in range(seeds):
             simulation = Simulation(seed, **options)
             monkeypatch.setattr(time, "time", lambda simulation=simulation: simulation.now)
             simulation.play()
-            hits += simulation.hits
-        return hits
+            counts += simulation.counts
+        return counts
 
     return play
 
 
 def test_no_read_is_older_than_the_guarantees_allow(play):
-    assert play(120) > 1000
+    assert play(SEEDS)["hit"] > 8 * SEEDS
+
+
+def test_memory_adds_at_most_its_ttl_and_nothing_to_a_process_s_own_writes(play):
+    counts = play(SEEDS, memory_ttl=0.15)
+    assert min(counts["hit"], counts["memory"]) > 5 * SEEDS
+
+
+MEMORY_CHANGES = {
+    "a life is counted from the end of its read": (
+        MemoryStage._read,
+        "reply.version, age,",
+        "reply.version, Stopwatch(self._clock),",
+    ),
+    "a write spares the reads in flight": (
+        MemoryStage._read,
+        "ttl, generations,",
+        "ttl, generations_of(tables_in(request.params)),",
+    ),
+    "it is emptied before a write": (
+        MemoryStage._write,
+        "    try:",
+        "    end_generations()\n    return self._following.send(request)\n    try:",
+    ),
+}
+
+
+@pytest.mark.parametrize("change", MEMORY_CHANGES)
+def test_a_read_from_memory_goes_stale_if(play, monkeypatch, change):
+    rewrite(monkeypatch, *MEMORY_CHANGES[change])
+    with pytest.raises(Stale):
+        play(500, memory_ttl=0.15)
 
 
 def without_the_token_check(monkeypatch):

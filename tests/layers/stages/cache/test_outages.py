@@ -19,6 +19,7 @@ from tests.support.local import http
 from tests.support.region import MotoRegion
 from tests.support.tables import ORDERS, cached_client, order, outcome, query
 from tests.support.waiting import eventually
+from tests.support.wiretap import Wiretap
 
 AT = {"TableName": ORDERS, "Key": order()}
 
@@ -174,3 +175,24 @@ def test_a_cache_that_answers_a_byte_at_a_time_is_given_up_on(plain, scheme, tmp
             read = client.get_item(**AT)
     assert (read["Item"], outcome(read)) == (order(), "bypass")
     assert 0 < len(sent) < 5000
+
+
+def test_a_miss_does_not_wait_for_its_fill(plain, server):
+    metrics = []
+    with cached_client(server.url, lambda name, *_: metrics.append(name)) as client:
+        Wiretap(client.meta.events).intercept = lambda *_: server.freeze()
+        try:
+            assert outcome(client.get_item(**AT)) == "miss"
+        finally:
+            server.thaw()
+        assert outcome(client.get_item(**AT)) == "hit"
+    assert metrics == ["CacheMisses", "CacheHits"]
+
+
+def test_a_fill_that_is_refused_is_reported_by_the_next_request(plain, server):
+    metrics = []
+    plain.put_item(TableName=ORDERS, Item=order())
+    server.command("ACL", "SETUSER", "default", "-pexpireat")
+    with cached_client(server.url, lambda name, *_: metrics.append(name)) as client:
+        assert [client.get_item(**AT)["Item"] for _ in "12"] == [order()] * 2
+    assert metrics == ["CacheMisses", "CacheErrors", "CacheBypasses"]

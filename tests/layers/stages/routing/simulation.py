@@ -3,8 +3,11 @@
 The owner and the replica are models. The cache is fakeredis, which runs the real scripts.
 """
 
+import math
 import random
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import fakeredis
@@ -12,7 +15,7 @@ from botocore.exceptions import ClientError
 
 from sunward.core import WRITES, KeyAttribute, Reply, Request, Table, writes_in
 from sunward.core.errors import RegionUnavailable, client_error
-from sunward.core.options import CacheOptions
+from sunward.core.options import CacheOptions, TableCache, caching_of
 from sunward.core.pipeline import unmetered
 from sunward.core.schema import FixedCatalog
 from sunward.ownership import Address, Epoch, Scopes, ScopeState
@@ -25,6 +28,7 @@ from sunward.stages.cache import (
     Keys,
     Store,
 )
+from sunward.stages.memory import MemoryStage
 from sunward.stages.routing import Forwarder, HeldRequests, MarkedReadStage, RoutingStage
 from tests.support.scheduler import InterleavedServers, Scheduler
 from tests.support.tables import ORDERS, order, query
@@ -49,23 +53,28 @@ class Stale(AssertionError):
 
 
 class Simulation:
-    """An item's `v` counts its writes, so a read is stale if that is too low."""
+    """An item's `v` counts its writes, so a read is stale if that is too low.
 
-    def __init__(self, seed):
+    The readers and one writer share a process, which has a memory tier if given `memory_ttl`.
+    """
+
+    def __init__(self, seed, memory_ttl=0):
+        self.memory_ttl = memory_ttl
         self.chance = random.Random(seed)
         self.now = 1_800_000_000.0
         self.valkey = fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
         self.scheduler = Scheduler(self.chance, self._time_passes)
         self.owner, self.replica = dict.fromkeys(NUMBERS, 0), dict.fromkeys(NUMBERS, 0)
         self.promises = []
-        """(number, v, until): a read that ends by then must not give an older item."""
+        """(number, v, since, until): a read between those times must not give an older item."""
         self.applied, self.answered_at = {}, {}
-        self.handled = dict.fromkeys(NUMBERS, 0)
-        self.counts = dict.fromkeys(("hits", "saved", "flagged"), 0)
+        self.handled = []
+        self.counts = dict.fromkeys(("hits", "memory", "saved", "flagged"), 0)
         servers = InterleavedServers(self.valkey, self.scheduler)
         store = Store(Connection(servers, unmetered, 0.5, self), Keys(""), self)
         self.invalidator = Invalidator(store)
         self.pipeline = self._pipeline(store)
+        self.own_pipeline = MemoryStage(self.pipeline, 2**20, "here", unmetered, self)
 
     def _pipeline(self, store):
         ownership = SimpleNamespace(
@@ -81,13 +90,16 @@ class Simulation:
         stage = MarkedReadStage(
             stage, {}, scopes, ownership, forwarder, markers, "here", unmetered, self
         )
-        catalog = FixedCatalog([TABLE])
-        stage = CacheStage(stage, store, catalog, CacheOptions(), "here", unmetered, self)
+        options = CacheOptions(memory_ttl=self.memory_ttl)
+        catalog = FixedCatalog([replace(TABLE, caching=caching_of(options, TableCache()))])
+        stage = CacheStage(stage, store, catalog, options, "here", unmetered, self)
         held = HeldRequests(0, None, False, self)
         return RoutingStage(stage, scopes, ownership, forwarder, held, "here", self)
 
     def play(self):
-        self.scheduler.run([self._reader] * 3 + [self._writer] * 2 + [self._replication])
+        own = partial(self._writer, self.own_pipeline, 0)
+        other = partial(self._writer, self.pipeline, self.memory_ttl)
+        self.scheduler.run([self._reader] * 3 + [own, other, self._replication])
 
     # The clock.
 
@@ -149,7 +161,7 @@ class Simulation:
 
     # The actors.
 
-    def _writer(self):
+    def _writer(self, pipeline, seen_after):
         for _ in range(3):
             self._idle(60)
             puts = [{"TableName": ORDERS, "Item": order(number=n)} for n in NUMBERS]
@@ -163,9 +175,9 @@ class Simulation:
             )
             applied = self.applied[name := str(self.chance.random())] = {}
             with suppress(ClientError):
-                self.pipeline.send(Request(operation, params, self.now + 25, request_id=name))
-            until = self.answered_at[name] + SECONDS
-            self.promises += [(number, v, until) for number, v in applied.items()]
+                pipeline.send(Request(operation, params, self.now + 25, request_id=name))
+            since, until = self.now + seen_after, self.answered_at[name] + SECONDS
+            self.promises += [(number, v, since, until) for number, v in applied.items()]
             self._check(*self.chance.choice(READS))
 
     def _replication(self):
@@ -177,29 +189,34 @@ class Simulation:
             self._idle(5)
             change = Change(TABLE, order(number=number), _item(number, old), _item(number, new))
             self.invalidator.handle([change])
-            self.handled[number] = new
+            self.handled.append((number, new, self.now + self.memory_ttl, math.inf))
 
     def _reader(self):
         for _ in range(14):
-            self._check(*self.chance.choice(READS))
+            read = self.chance.choice(READS)
+            for _ in range(3 if self.memory_ttl else 1):
+                self._check(*read)
 
     def _idle(self, most):
         for _ in range(self.chance.randrange(most)):
             self.scheduler.pause()
 
     def _check(self, operation, params, numbers):
-        promises, handled = list(self.promises), dict(self.handled)
+        promises, handled = (
+            [each for each in kind if each[2] <= self.now] for kind in (self.promises, self.handled)
+        )
         use_cache, forward = (self.chance.random() < 0.85 for _ in range(2))
         request = Request(operation, params, self.now + 25, use_cache, forward=forward)
-        reply = self.pipeline.send(request)
+        reply = self.own_pipeline.send(request)
         response = reply.response
         items = response.get("Items") or response.get("Responses", {}).get(ORDERS)
         given = {each["orderId"]["S"]: int(each["v"]["S"]) for each in items or [response["Item"]]}
         self.counts["hits"] += reply.cache == "hit"
+        self.counts["memory"] += reply.from_memory
         self.counts["flagged"] += reply.may_be_stale
         for number in numbers:
-            owed = [v for n, v, until in promises if n == number and self.now < until]
-            floor = max(handled[number], *([] if reply.may_be_stale else owed), 0)
+            owed = handled if reply.may_be_stale else handled + promises
+            floor = max((v for n, v, _, end in owed if n == number and self.now < end), default=0)
             self.counts["saved"] += floor > self.replica[number]
             if given[number] < floor:
                 raise Stale(f"{operation} gave write {given[number]} of {number}, and not {floor}")

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from sunward.stages.cache import CacheMarkers, invalidation, scripts
+from sunward.stages.cache import CacheMarkers, CacheStage, invalidation, scripts
 from sunward.stages.routing import Forwarder, MarkedReadStage, marked, split
 from tests.layers.stages.routing.simulation import Simulation, Stale
 from tests.support.mutation import rewrite
@@ -19,10 +19,10 @@ def play(monkeypatch):
     """A split batch's parts go one after the other, as only actors may pause."""
     monkeypatch.setattr(split, "concurrently", lambda send, parts: list(map(send, parts)))
 
-    def play(seeds):
+    def play(seeds, **options):
         counts = Counter()
         for seed in range(seeds):
-            simulation = Simulation(seed)
+            simulation = Simulation(seed, **options)
             monkeypatch.setattr(time, "time", simulation.time)
             simulation.play()
             counts.update(simulation.counts)
@@ -36,6 +36,17 @@ def test_no_read_lacks_a_forwarded_write_without_saying_so(play):
     print(counts)
     assert min(counts["hits"], counts["saved"]) > 3 * SEEDS
     assert 0 < counts["flagged"] < counts["saved"]
+
+
+def test_memory_delays_only_what_other_processes_forward_and_by_at_most_its_ttl(play):
+    counts = play(SEEDS, memory_ttl=0.15)
+    assert min(counts["memory"], counts["saved"]) > 3 * SEEDS
+
+
+def test_a_read_goes_stale_if_memory_keeps_what_the_cache_may_not(play, monkeypatch):
+    rewrite(monkeypatch, CacheStage._fetch, "if is_stored else 0", "")
+    with pytest.raises(Stale):
+        play(1000, memory_ttl=0.15)
 
 
 CHANGES = {

@@ -1,4 +1,4 @@
-"""What paging through a sharded index reads. `pytest -s` prints the figures."""
+"""What paging through a sharded index reads."""
 
 import pytest
 
@@ -27,9 +27,8 @@ def test_a_page_reads_about_what_it_covers(make_twins, load):
     client = twins.client(8)
     put(client, [thing(n, at, size) for n in range(count)])
     found = list(pages(client.query, query(**more, ReturnConsumedCapacity="TOTAL")))
-    ratio, requests = twins.scanned / count, twins.requests / len(found)
-    print(f"\n{load}: read {ratio:.1f} times, {len(found)} pages, {requests:.0f} requests a page")
-    assert ratio < (3 if count / len(found) < 2 * 8 else 2)
+    most_reads = 1.6 if "FilterExpression" in more else 1.5
+    assert twins.scanned / count < (3 if count / len(found) < 2 * 8 else most_reads)
     assert sum(page["ConsumedCapacity"]["CapacityUnits"] for page in found) == twins.units
     if "Limit" not in more:
         most = 1.9 if "FilterExpression" in more else 1.1

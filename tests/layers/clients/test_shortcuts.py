@@ -1,0 +1,139 @@
+"""The quicker paths through boto3 and botocore give what the usual ones do."""
+
+import copy
+import json
+import random
+from collections import OrderedDict
+from contextlib import closing
+from decimal import Decimal
+
+import boto3
+import pytest
+from boto3.dynamodb.conditions import Attr, Key
+from boto3.dynamodb.types import Binary, TypeDeserializer
+from botocore.exceptions import ParamValidationError
+
+import sunward
+from tests.support.answers import answer
+from tests.support.random_requests import RandomRequests
+from tests.support.tables import ORDERS, order
+from tests.support.wiretap import NOWHERE
+
+KEY = {"customerId": "ada", "orderId": "1"}
+GOOD = ["", "text", 0, True, None, Decimal("1.50"), b"\xff", Binary(b"a"), {"a"}, {1}, {b"a"}, ()]
+BAD = [1.5, object, Decimal("NaN"), set(), {1: 1}]
+ODD = [{}, {"S": 1}, {"N": 1}, {"X": ""}, {"S": "", "N": "1"}, {"SS": "a"}, {"NS": [1]}, "a"]
+ODD += [{"BOOL": 1}, {"NULL": None}, {"L": [{}]}, {"L": ({"S": ""},)}, {"M": {"": {"S": ""}}}]
+
+
+def exchange(client, call, response):
+    """What the call sends, and its result or its error."""
+    sent = []
+
+    def reply(request, event_name, **_):
+        if not event_name.endswith("DescribeTable"):
+            sent.append(json.loads(request.body))
+            request.url = NOWHERE
+            return answer(response)
+        return None
+
+    client.meta.events.register_first("before-send.dynamodb", reply)
+    try:
+        parts = call().items()
+        return sent, {name: repr(part) for name, part in parts if name != "ResponseMetadata"}
+    except (TypeError, ParamValidationError) as error:
+        return sent, repr(error)
+    finally:
+        client.meta.events.unregister("before-send.dynamodb", reply)
+
+
+def python_value(chance, depth=0):
+    if depth < 3 and chance.random() < 0.4:
+        inner = [python_value(chance, depth + 1) for _ in "ab"]
+        named = zip(("S", "N"), inner, strict=True)
+        return chance.choice([inner, dict(named), OrderedDict(named)])
+    return chance.choice(BAD if chance.random() < 0.02 else GOOD)
+
+
+def resource_calls(value, typed):
+    """Each place in a request or a response that can hold a value."""
+    item, found = KEY | {"a": value, "b": value}, order() | {"S": typed}
+    legacy = {"a": {"ComparisonOperator": "EQ", "AttributeValueList": [value]}}
+    put, keys = {"TableName": ORDERS, "Item": item}, {"Keys": [KEY]}
+    metrics = {"ItemCollectionKey": found}
+    yield "get_item", {"TableName": ORDERS, "Key": KEY}, {"Item": found}
+    yield "put_item", put | {"ConditionExpression": Attr("a").eq(value)}, {"Attributes": found}
+    yield (
+        "put_item",
+        put | {"Expected": {"a": {"Value": value}}},
+        {"ItemCollectionMetrics": metrics},
+    )
+    yield "put_item", put | {"Item": [value]}, {}
+    yield "scan", {"TableName": ORDERS, "ScanFilter": legacy}, {"Items": [found, found]}
+    yield (
+        "query",
+        {
+            "TableName": ORDERS,
+            "KeyConditionExpression": Key("a").eq(value),
+            "ExclusiveStartKey": KEY,
+        },
+        {"Items": [], "LastEvaluatedKey": found},
+    )
+    yield "batch_get_item", {"RequestItems": {ORDERS: keys}}, {"Responses": {ORDERS: [found]}}
+    yield "batch_write_item", {"RequestItems": {ORDERS: [{"PutRequest": {"Item": item}}]}}, {}
+    yield (
+        "transact_write_items",
+        {"TransactItems": [{"Put": put}], "ClientRequestToken": "token"},
+        {"ItemCollectionMetrics": {ORDERS: [metrics]}},
+    )
+    yield (
+        "transact_get_items",
+        {"TransactItems": [{"Get": {"TableName": ORDERS, "Key": KEY}}]},
+        {"Responses": [{"Item": found}, {}]},
+    )
+
+
+def test_a_resource_sends_and_returns_what_boto3s_does(aws):
+    ours, theirs = (each.resource("dynamodb").meta.client for each in (sunward, boto3))
+    for seed in range(40):
+        value, typed = python_value(random.Random(seed)), RandomRequests(seed).value()
+        typed = {"B": b"a"} if "'YQ=='" in repr(typed) else typed
+        for method, params, response in resource_calls(value, typed):
+            untouched = copy.deepcopy(params)
+            results = [
+                exchange(each, lambda: getattr(each, method)(**params), response)  # noqa: B023
+                for each in (ours, theirs)
+            ]
+            assert results[0] == results[1], (seed, method)
+            assert params == untouched or "NaN" in repr(params)
+
+
+def test_a_client_sends_and_refuses_what_boto3s_does(aws):
+    ours, theirs = sunward.client(), boto3.client("dynamodb")
+    usual = [RandomRequests(seed).value() for seed in range(40)]
+    items = [order() | {"a": value} for value in ODD + usual]
+    for item in [*items, {}, {"": {"S": ""}}, {1: {"S": ""}}, [order()]]:
+        results = [
+            exchange(each, lambda: each.put_item(TableName=ORDERS, Item=item), {})  # noqa: B023
+            for each in (ours, theirs)
+        ]
+        assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("how", ["patched", "replaced"])
+def test_a_programs_own_deserializer_is_used(plain, cache_url, monkeypatch, how):
+    class Loud(TypeDeserializer):
+        def _deserialize_s(self, value):
+            return value.upper()
+
+    plain.put_item(TableName=ORDERS, Item=order() | {"total": {"N": "1.5"}})
+    resource = sunward.resource(cache=cache_url)
+    with closing(resource.meta.client):
+        if how == "replaced":
+            resource._injector._deserializer = Loud()
+        table = resource.Table(ORDERS)
+        table.get_item(Key=KEY)
+        monkeypatch.setattr(TypeDeserializer, "_deserialize_n", lambda _, text: float(text))
+        item = table.get_item(Key=KEY)["Item"]
+    assert type(item["total"]) is float
+    assert item["customerId"] == ("ADA" if how == "replaced" else "ada")
