@@ -42,6 +42,7 @@ boto3.client("dynamodb").get_item(TableName="{TABLE}", Key={key(0)})
 MEASURED = """
 import resource, sys, time
 from types import SimpleNamespace
+sys.modules["awscrt"] = None  # the layer lacks it
 began = time.perf_counter()
 {code}
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 ** (1 + (sys.platform == "darwin"))

@@ -4,10 +4,9 @@ import re
 from base64 import b64decode
 from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
-from aws_lambda_powertools.event_handler import Response
 
 from sunward.core import WRITES, Clock, Params, Reply, Request, Stage
 from sunward.protocol import MAX_BODY_BYTES, Code, Header, function_cors
@@ -15,8 +14,6 @@ from sunward.runtime import Settings
 from sunward_lambdas.http.headers import Headers, decoded
 from sunward_lambdas.http.key_access import check_key_access
 from sunward_lambdas.http.problems import Problem, quoted
-
-Answer = Response[str]
 
 MAX_SECONDS = 10.0
 """Waiting longer would help few callers, and would tie up a function for each."""
@@ -28,6 +25,12 @@ _SECONDS = re.compile(r"[0-9]{1,4}(\.[0-9]{1,6})?")
 T = TypeVar("T", str, bool)
 
 _WORDS = {str: "a string", bool: "true or false"}
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
 
 
 class Call:
@@ -138,7 +141,9 @@ class Call:
                 every[Header.TIER] = "memory"
             if self.reply.may_be_stale:
                 every[Header.STALE] = "possible"
-        return Response(status, content_type if body else None, body.decode(), every)
+        if body:
+            every.setdefault("Content-Type", content_type)
+        return Answer(status, every, body)
 
 
 class Document:

@@ -3,10 +3,9 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import orjson
-from aws_lambda_powertools.event_handler import APIGatewayRestResolver
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -27,6 +26,9 @@ from sunward_lambdas.logs import logger
 ViewFunction = Callable[..., Answer]
 """Takes the call, and the parts of its path, still percent-encoded."""
 ErrorFormat = Callable[[Call, Problem], Answer]
+
+_SEGMENT = re.compile(r"[\w%.~!$&'()*+,;=:@<>\[\]{}|^ -]+")
+"""What a path may hold by RFC 3986, and what some clients leave unencoded."""
 
 _CONDITIONAL_WRITES = (Route.PUT_ITEM, Route.PATCH_ITEM, Route.DELETE_ITEM)
 
@@ -57,69 +59,55 @@ class HttpHandler:
         clock: Clock,
         error_formats: Mapping[Route, ErrorFormat] | None = None,
     ) -> None:
-        self._routes = function.routes
+        self._views = views
+        self._error_formats = error_formats or {}
         self._settings = settings
         self._pipeline = pipeline
         self._metrics = metrics
         self._clock = clock
-        self._resolver = APIGatewayRestResolver()
-        for route in self._routes:
-            refuse = (error_formats or {}).get(route, answer_problem)
-            for path in reversed(route.paths):
-                answer = self._bound(route, f"{route.method} {path}", views[route], refuse)
-                self._resolver.route(path, list(route.methods))(answer)
-        self._resolver.not_found(self._no_route)
+        self._paths = [
+            (route, path, path.split("/")) for route in function.routes for path in route.paths
+        ]
 
     def handle(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         began = time.perf_counter()
         seconds_left = context.get_remaining_time_in_millis() / 1000
-        call = self._call = Call(event, seconds_left, self._settings, self._pipeline, self._clock)
+        call = Call(event, seconds_left, self._settings, self._pipeline, self._clock)
         try:
-            response = self._resolver.resolve(event, context)
-            if event["httpMethod"] == "HEAD" and response["body"]:
-                length = len(response["body"].encode())
-                response["multiValueHeaders"]["Content-Length"] = [str(length)]
-                response["body"] = ""
-            self._record(call, response["statusCode"], (time.perf_counter() - began) * 1000)
+            status, headers, body = self._dispatch(call)
+            if event["httpMethod"] == "HEAD" and body:
+                headers, body = {**headers, "Content-Length": str(len(body))}, b""
+            self._record(call, status, (time.perf_counter() - began) * 1000)
         finally:
             self._metrics.flush()
-        return response
+        return {
+            "statusCode": status,
+            "multiValueHeaders": {name: [text] for name, text in headers.items()},
+            "body": body.decode(),
+            "isBase64Encoded": False,
+        }
 
-    def _bound(
-        self, route: Route, name: str, view: ViewFunction, refuse: ErrorFormat
-    ) -> ViewFunction:
-        def answer(**parts: str) -> Answer:
-            call = self._call
-            call.route = name
-            try:
-                return _serve(route, view, call, parts)
-            except Problem as problem:
-                return refuse(call, problem)
-            except (ClientError, BotoCoreError) as error:
-                logger.warning("DynamoDB failed.", error=type(error).__name__, id=call.request_id)
-                return refuse(call, problem_from(error, sent_write=call.sent_write))
+    def _dispatch(self, call: Call) -> Answer:
+        """Importing Powertools' resolver would add a tenth to a cold start."""
+        method, segments = call.event["httpMethod"], call.event["path"].rstrip("/").split("/")
+        allowed: list[str] = []
+        for route, path, template in self._paths:
+            if len(template) == len(segments) and (parts := _match(template, segments)) is not None:
+                if method in route.methods and all(map(_SEGMENT.fullmatch, parts.values())):
+                    call.route = f"{route.method} {path}"
+                    return self._answer(route, call, parts)
+                allowed += route.methods
+        return _no_route(call, method, allowed)
 
-        return answer
-
-    def _no_route(self, _: Exception) -> Answer:
-        call = self._call
-        methods = [
-            method
-            for route in self._routes
-            for path in route.paths
-            if re.fullmatch(re.sub(r"<\w+>", "[^/]+", path) + "/*", call.event["path"])
-            for method in route.methods
-        ]
-        asked, allow = call.event["httpMethod"], {"Allow": ", ".join([*methods, "OPTIONS"])}
-        if methods and asked == "OPTIONS":
-            return call.answer(204, headers=allow)
-        if methods and asked not in methods:
-            detail = f"This path does not take {asked}."
-            problem = Problem(Code.METHOD_NOT_ALLOWED, detail, f"Use {', '.join(methods)}.", allow)
-        else:
-            hint = "GET /openapi.json lists the routes. Percent-encode keys, and / as %2F."
-            problem = Problem(Code.UNKNOWN_ROUTE, "No route matches this path.", hint)
-        return answer_problem(call, problem)
+    def _answer(self, route: Route, call: Call, parts: dict[str, str]) -> Answer:
+        refuse = self._error_formats.get(route, answer_problem)
+        try:
+            return _serve(route, self._views[route], call, parts)
+        except Problem as problem:
+            return refuse(call, problem)
+        except (ClientError, BotoCoreError) as error:
+            logger.warning("DynamoDB failed.", error=type(error).__name__, id=call.request_id)
+            return refuse(call, problem_from(error, sent_write=call.sent_write))
 
     def _record(self, call: Call, status: int, milliseconds: float) -> None:
         dimensions = {"table": call.table} if call.table else {}
@@ -140,6 +128,29 @@ class HttpHandler:
         )
 
 
+def _match(template: list[str], segments: list[str]) -> dict[str, str] | None:
+    parts = {}
+    for wanted, given in zip(template, segments, strict=True):
+        if given and wanted.startswith("<"):
+            parts[wanted[1:-1]] = given
+        elif given != wanted:
+            return None
+    return parts
+
+
+def _no_route(call: Call, asked: str, methods: list[str]) -> Answer:
+    allow = {"Allow": ", ".join([*methods, "OPTIONS"])}
+    if methods and asked == "OPTIONS":
+        return call.answer(204, headers=allow)
+    if methods and asked not in methods:
+        detail = f"This path does not take {asked}."
+        problem = Problem(Code.METHOD_NOT_ALLOWED, detail, f"Use {', '.join(methods)}.", allow)
+    else:
+        hint = "GET /openapi.json lists the routes. Percent-encode keys, and / as %2F."
+        problem = Problem(Code.UNKNOWN_ROUTE, "No route matches this path.", hint)
+    return answer_problem(call, problem)
+
+
 def _serve(route: Route, view: ViewFunction, call: Call, parts: dict[str, str]) -> Answer:
     if signed_in_session(call.event) and route.permission is not Permission.KEY:
         raise key_forbidden()
@@ -151,7 +162,7 @@ def _serve(route: Route, view: ViewFunction, call: Call, parts: dict[str, str]) 
             refuse_headers(call.headers, IF_MATCH, IF_NONE_MATCH)
         return view(call, **parts)
     answer = view(call, **parts)
-    etag = cast(str | None, answer.headers.get(Header.ETAG))
+    etag = answer.headers.get(Header.ETAG)
     if is_not_modified(call.headers, etag):
         return call.answer(304, headers={Header.ETAG: etag} if etag else None)
     return answer

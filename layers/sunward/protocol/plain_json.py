@@ -16,7 +16,7 @@ def looks_tagged(members: dict[str, Any]) -> bool:
 
 def plain_item(item: Item) -> dict[str, Any]:
     """The item in a form that `orjson.dumps` writes as plain JSON."""
-    return {name: _plain(value) for name, value in item.items()}
+    return {name: value["S"] if "S" in value else _plain(value) for name, value in item.items()}
 
 
 def _plain(value: Value) -> Any:
