@@ -1,5 +1,6 @@
 """One module for each deployed function. Each has a `build` that wires its dependencies."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -21,13 +22,27 @@ class _FasterLoader(JSONFileLoader):
         return orjson.loads(plain.read_bytes()) if plain.exists() else super().load_file(file_path)
 
 
+class _EveryService(list[str]):
+    """botocore lists its hundreds of folders, twice, only to check the name of a service."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
 def entry_point(build: Callable[[Settings, Session, Clock], Any]) -> Callable[[Any, Any], Any]:
     """A Lambda handler that calls `build` once, then passes each event to its `handle`."""
 
     @cache
     def built() -> Any:
-        session = get_session()
-        session.get_component("data_loader").file_loader = _FasterLoader()
-        return build(load_settings(), session, SYSTEM_CLOCK)
+        gc.disable()  # what is made here lasts, and collecting among it is a tenth of a cold start
+        try:
+            session = get_session()
+            loader = session.get_component("data_loader")
+            loader.file_loader = _FasterLoader()
+            loader.list_available_services = lambda type_name: _EveryService()
+            return build(load_settings(), session, SYSTEM_CLOCK)
+        finally:
+            gc.freeze()
+            gc.enable()
 
     return lambda event, context: built().handle(event, context)
