@@ -61,7 +61,7 @@ def _walker(shape: Any, convert_item: Convert) -> Convert | None:
         walks = {name: _walker(part, convert_item) for name, part in shape.members.items()}
         return _in_mapping(walks.get) if any(walks.values()) else None
     if shape.type_name == "map" and shape.value.name == "AttributeValue":
-        return lambda given: convert_item(given) if _is_mapping(given) else given
+        return convert_item
     if shape.type_name == "map" and (walk := _walker(shape.value, convert_item)):
         return _in_mapping(lambda _: walk)
     if shape.type_name == "list" and (walk := _walker(shape.member, convert_item)):
@@ -95,7 +95,7 @@ def _in_list(convert: Convert) -> Convert:
 
 def _serializer(theirs: Any) -> Convert:
     def item(given: Params) -> Params:
-        for name, part in given.items():
+        for name, part in given.items() if _is_mapping(given) else ():
             given[name] = {"S": part} if type(part) is str else theirs.serialize(part)
         return given
 
@@ -104,22 +104,22 @@ def _serializer(theirs: Any) -> Convert:
 
 def _deserializer(theirs: Any) -> Convert:
     def item(given: Params) -> Params:
-        for name, part in given.items():
+        for name, part in given.items() if type(given) is dict or _is_mapping(given) else ():
             if "S" in part:
                 given[name] = part["S"]
             elif "N" in part:
                 given[name] = theirs._deserialize_n(part["N"])
+            elif "BOOL" in part:
+                given[name] = part["BOOL"]
+            elif "SS" in part:
+                given[name] = set(part["SS"])
             else:
                 given[name] = value(part)
         return given
 
     def value(given: Value) -> Any:
-        if "BOOL" in given:
-            return given["BOOL"]
         if "M" in given:
             return item(given["M"])
-        if "SS" in given:
-            return set(given["SS"])
         if "L" in given:
             return [each["S"] if "S" in each else value(each) for each in given["L"]]
         return theirs.deserialize(given)

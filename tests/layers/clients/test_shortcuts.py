@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import re
 from collections import OrderedDict
 from contextlib import closing
 from decimal import Decimal
@@ -11,9 +12,13 @@ import boto3
 import pytest
 from boto3.dynamodb.conditions import Attr, Key
 from boto3.dynamodb.types import Binary, TypeDeserializer
+from botocore.auth import AUTH_TYPE_MAPS, SigV4Auth
+from botocore.awsrequest import AWSRequest
 from botocore.exceptions import ParamValidationError
 
 import sunward
+from sunward_cli.local.http.messages import HttpResponse
+from sunward_cli.local.http.servers import HttpServer
 from tests.support.answers import answer
 from tests.support.random_requests import RandomRequests
 from tests.support.tables import ORDERS, order
@@ -137,3 +142,30 @@ def test_a_programs_own_deserializer_is_used(plain, cache_url, monkeypatch, how)
         item = table.get_item(Key=KEY)["Item"]
     assert type(item["total"]) is float
     assert item["customerId"] == ("ADA" if how == "replaced" else "ada")
+
+
+def test_a_request_arrives_whole_and_signed_as_botocore_would_sign_it(monkeypatch):
+    def serve(request):
+        received.append(request)
+        return HttpResponse(200, {}, b"{}")
+
+    received = []
+    monkeypatch.setitem(AUTH_TYPE_MAPS, "v4", SigV4Auth)  # awscrt's takes its place, if installed
+    session = boto3.Session("key", "secret", "token")
+    with closing(HttpServer()) as server:
+        server.serve(serve)
+        with closing(sunward.client(session=session, endpoint_url=server.url)) as client:
+            for note in ("short", "é" * 100_000):
+                client.put_item(TableName=ORDERS, Item=order(note=note))
+    assert len(received) == 2
+    for request in received:
+        names, signature = re.search(
+            "SignedHeaders=(.*), Signature=(.*)", request.header("Authorization")
+        ).groups()
+        assert {"host", "x-amz-target", "x-amz-security-token"} < set(names.split(";"))
+        headers = {name: request.header(name) for name in names.split(";")}
+        again = AWSRequest("POST", server.url, headers, request.body)
+        again.context["timestamp"] = headers["x-amz-date"]
+        auth = SigV4Auth(session.get_credentials(), "dynamodb", "us-east-1")
+        text = auth.string_to_sign(again, auth.canonical_request(again))
+        assert signature == auth.signature(text, again)

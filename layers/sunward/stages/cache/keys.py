@@ -16,7 +16,6 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import repeat
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -122,10 +121,22 @@ class Keys:
         return token, f"{token}:{request}{table.answer_suffix}"
 
     def items(self, table: Table, items: Sequence[Item], request: str) -> list[Slot]:
-        """As `item` for each, but quicker."""
+        """As `item` for each, with its calls inlined: they would be a tenth of a batch's hit."""
         start, end = f"{self._start}{table.arn}:{{", f":{request}{table.answer_suffix}"
-        digests = map(_digest, map(identity, repeat(table.key), items))
-        return [(token := f"{start}{digest}}}", token + end) for digest in digests]
+        slots, key = [], [(each.name, each.type == "S", each) for each in table.key]
+        for item in items:
+            digest = _EMPTY_HASH.copy()
+            for name, is_text, attribute in key:
+                value = item[name]
+                part = (
+                    value["S"].encode()
+                    if is_text and len(value) == 1
+                    else key_bytes(attribute, value)
+                )
+                digest.update(b"%d:%b" % (len(part), part))
+            token = f"{start}{digest.hexdigest()}}}"
+            slots.append((token, token + end))
+        return slots
 
     def partition(self, table: Table, value: Value) -> str:
         return self._token(table, b"partition " + key_bytes(table.partition_key, value))

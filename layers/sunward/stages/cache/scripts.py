@@ -200,8 +200,8 @@ def _encode(token: bytes, answer: Params) -> bytes | None:
 
 def read_answer(token: bytes | None, held: bytes | None) -> Params | None:
     if token and held:
-        if held.startswith(start := token + _JSON):
-            return orjson.loads(held[len(start) :])  # type: ignore[no-any-return]
-        if held.startswith(start := token + _JSON_WITH_BINARY):
-            return wire.loads(held[len(start) :])  # type: ignore[no-any-return]
+        if (text := held.removeprefix(token + _JSON)) != held:
+            return orjson.loads(text)  # type: ignore[no-any-return]
+        if (text := held.removeprefix(token + _JSON_WITH_BINARY)) != held:
+            return wire.loads(text)  # type: ignore[no-any-return]
     return None

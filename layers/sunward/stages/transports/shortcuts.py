@@ -4,8 +4,10 @@ Each shortcut uses private parts of one client, and leaves the request's bytes a
 """
 
 import functools
+from hashlib import sha256
 from typing import Any
 
+from botocore.auth import SigV4Auth
 from botocore.serialize import JSONSerializer
 from botocore.validate import ParamValidator
 
@@ -18,6 +20,7 @@ def take_shortcuts(client: Any) -> None:
     agent.to_string = functools.cache(agent.to_string)  # botocore builds it twice a request
     _remember_pools(client._endpoint.http_session._manager)
     _skip_plain_items(client)
+    _sign_in_one_pass(client._request_signer)
 
 
 def _remember_pools(manager: Any) -> None:
@@ -29,6 +32,32 @@ def _remember_pools(manager: Any) -> None:
         clear()
 
     manager.connection_from_url, manager.clear = find, clear_both
+
+
+def _sign_in_one_pass(signer: Any) -> None:
+    usual = signer.get_auth_instance
+
+    def get_auth_instance(*arguments: Any, **named: Any) -> Any:
+        if type(auth := usual(*arguments, **named)) is SigV4Auth:
+            auth.__class__ = _Auth
+        return auth
+
+    signer.get_auth_instance = get_auth_instance
+
+
+class _Auth(SigV4Auth):
+    """For one request. botocore's picks the headers twice, and prepares it all to get its body."""
+
+    _headers: Any = None
+
+    def headers_to_sign(self, request: Any) -> Any:
+        self._headers = self._headers or super().headers_to_sign(request)
+        return self._headers
+
+    def payload(self, request: Any) -> str:
+        if type(request.data) is bytes and self._should_sha256_sign_payload(request):  # type: ignore[attr-defined]
+            return sha256(request.data).hexdigest()
+        return super().payload(request)
 
 
 def _skip_plain_items(client: Any) -> None:
