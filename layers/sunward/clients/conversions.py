@@ -1,15 +1,14 @@
 """Quicker equivalents of the event handlers with which a boto3 resource converts values.
 
 boto3's own walk the service model for every value, which is most of a cached page's time. These
-walk it once for each operation, and leave numbers and binary to boto3, as programs patch those.
+walk it once for each operation, and convert the commonest types themselves.
 """
 
 from collections.abc import Callable, Mapping, MutableSequence
 from decimal import Decimal
 from typing import Any
 
-from boto3.dynamodb import transform
-from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
+from boto3.dynamodb import transform, types
 
 from sunward.core.pipeline import Params
 from sunward.core.values import Value
@@ -21,28 +20,45 @@ _WITHOUT_CONDITIONS = ("GetItem", "BatchGetItem")
 _IMMUTABLE = frozenset({str, int, bool, bytes, Decimal, type(None)})
 
 
+def _unpatched(kind: type) -> dict[str, Any] | None:
+    members = dict(vars(kind))
+    methods = (each for name, each in members.items() if not name.startswith("__"))
+    is_boto3s = all(getattr(each, "__globals__", None) is vars(types) for each in methods)
+    return members if is_boto3s else None
+
+
+_UNPATCHED = {kind: _unpatched(kind) for kind in (types.TypeSerializer, types.TypeDeserializer)}
+
+
 def quicker(handler: Handler, operation: Any) -> Handler | None:
     """The handler itself unless it is boto3's own, and None if it would do nothing."""
     if handler is transform.copy_dynamodb_params:
         return lambda params, **_: _copied(params)
     injector: Any = getattr(handler, "__self__", None)
-    if not _is_unchanged(injector):
+    if type(injector) is not transform.TransformationInjector:
         return handler
     if handler == injector.inject_condition_expressions:
         return None if operation.name in _WITHOUT_CONDITIONS else handler
     if handler == injector.inject_attribute_value_input:
-        typed = _walker(operation.input_shape, _serializer(injector._serializer))
-        return (lambda params, **_: typed(params)) if typed else None
+        walk = _walker(operation.input_shape, _serializer(types.TypeSerializer()))
+        return _unless_customised(handler, "_serializer", "params", walk)
     if handler == injector.inject_attribute_value_output:
-        plain = _walker(operation.output_shape, _deserializer(injector._deserializer))
-        return (lambda parsed, **_: plain(parsed)) if plain else None
+        walk = _walker(operation.output_shape, _deserializer(types.TypeDeserializer()))
+        return _unless_customised(handler, "_deserializer", "parsed", walk)
     return handler
 
 
-def _is_unchanged(injector: Any) -> bool:
-    parts = injector, getattr(injector, "_serializer", 0), getattr(injector, "_deserializer", 0)
-    usual = transform.TransformationInjector, TypeSerializer, TypeDeserializer
-    return tuple(map(type, parts)) == usual
+def _unless_customised(usual: Any, converter: str, argument: str, walk: Convert | None) -> Handler:
+    """Programs patch or replace boto3's converters at any time, to get floats or lists."""
+
+    def handler(**event: Any) -> None:
+        theirs = getattr(usual.__self__, converter)
+        if vars(theirs) or vars(type(theirs)) != _UNPATCHED.get(type(theirs)):
+            usual(**event)
+        elif walk:
+            walk(event[argument])
+
+    return handler
 
 
 def _copied(value: Any) -> Any:

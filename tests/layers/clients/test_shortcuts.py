@@ -125,23 +125,23 @@ def test_a_client_sends_and_refuses_what_boto3s_does(aws):
         assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("how", ["patched", "replaced"])
+@pytest.mark.parametrize("how", ["its class is patched", "it is patched", "it is replaced"])
 def test_a_programs_own_deserializer_is_used(plain, cache_url, monkeypatch, how):
-    class Loud(TypeDeserializer):
-        def _deserialize_s(self, value):
-            return value.upper()
+    class Listing(TypeDeserializer):
+        _deserialize_ss = staticmethod(list)
 
-    plain.put_item(TableName=ORDERS, Item=order() | {"total": {"N": "1.5"}})
+    plain.put_item(TableName=ORDERS, Item=order() | {"tags": {"SS": ["a"]}})
     resource = sunward.resource(cache=cache_url)
+    injector, table = resource._injector, resource.Table(ORDERS)
     with closing(resource.meta.client):
-        if how == "replaced":
-            resource._injector._deserializer = Loud()
-        table = resource.Table(ORDERS)
-        table.get_item(Key=KEY)
-        monkeypatch.setattr(TypeDeserializer, "_deserialize_n", lambda _, text: float(text))
-        item = table.get_item(Key=KEY)["Item"]
-    assert type(item["total"]) is float
-    assert item["customerId"] == ("ADA" if how == "replaced" else "ada")
+        assert table.get_item(Key=KEY)["Item"]["tags"] == {"a"}
+        changes = {
+            "its class is patched": (TypeDeserializer, "_deserialize_ss", staticmethod(list)),
+            "it is patched": (injector._deserializer, "_deserialize_ss", list),
+            "it is replaced": (injector, "_deserializer", Listing()),
+        }
+        monkeypatch.setattr(*changes[how])
+        assert table.get_item(Key=KEY)["Item"]["tags"] == ["a"]
 
 
 def test_a_request_arrives_whole_and_signed_as_botocore_would_sign_it(monkeypatch):

@@ -46,16 +46,16 @@ _JSON, _JSON_WITH_BINARY = b"j", b"b"
 
 # In each script, KEYS are the token, the answer, the hold and the marker.
 _CLAIM = """
-if redis.call('GET', KEYS[4]) then return {'', -1} end
-if redis.call('GET', KEYS[3]) then return {'', 0} end
+local found = redis.call('MGET', KEYS[1], KEYS[2], KEYS[3], KEYS[4])
+local token, held = found[1], found[2]
+if found[4] then return {'', -1} end
+if found[3] then return {'', 0} end
 local time = redis.call('TIME')
 local now = time[1] .. string.format('%03d', math.floor(time[2] / 1000))
-local token = redis.call('GET', KEYS[1])
 if not token then
   token = ARGV[1] .. now
   redis.call('SET', KEYS[1], token, 'PX', ARGV[2])
 end
-local held = redis.call('GET', KEYS[2])
 if held and string.sub(held, 1, #token) == token then return {token, now, held} end
 redis.call('SET', KEYS[2], token .. '?', 'PX', ARGV[3])
 return {token, now}
