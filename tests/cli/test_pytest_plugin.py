@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.support.configs import INDEXES, ROOT
+from tests.support.configs import INDEXES, ROOT, SHOP
 
 WITH_ONLY_THE_TEST_EXTRA = """
 import runpy, sys
@@ -42,6 +42,19 @@ def test_it(sunward_client):
 """
 
 
+READING_AT_IMPORT = """
+import boto3, pytest, sunward
+
+handlers = sunward.client()
+
+@pytest.mark.parametrize("note", "ab")
+def test_it(sunward_client, note):
+    key = {"key": {"S": "ada"}}
+    boto3.client("dynamodb").put_item(TableName="shop-users", Item=key | {"note": {"S": note}})
+    assert handlers.get_item(TableName="users", Key=key)["Item"]["note"] == {"S": note}
+"""
+
+
 def pytest_in(folder):
     command = [sys.executable, "-c", WITH_ONLY_THE_TEST_EXTRA, "-q", "-p", "no:cacheprovider"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
@@ -56,6 +69,13 @@ def test_the_fixture_serves_every_kind_of_table_and_index(tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]\nsunward_config = sunward.toml")
     (tmp_path / "test_it.py").write_text(QUERYING_EACH_INDEX)
     assert "1 passed" in pytest_in(tmp_path)
+
+
+def test_a_memory_tier_keeps_nothing_from_one_test_to_the_next(tmp_path):
+    (tmp_path / "sunward.toml").write_text(f"cache.memory_ttl = 60\n{SHOP}")
+    (tmp_path / "pytest.ini").write_text("[pytest]\nsunward_config = sunward.toml")
+    (tmp_path / "test_it.py").write_text(READING_AT_IMPORT)
+    assert "2 passed" in pytest_in(tmp_path)
 
 
 def test_without_a_config_the_fixture_says_what_to_set(tmp_path):

@@ -1,10 +1,13 @@
 """The quicker paths through boto3 and botocore give what the usual ones do."""
 
 import copy
+import gc
 import json
 import random
 import re
+import socket
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
 
@@ -169,3 +172,20 @@ def test_a_request_arrives_whole_and_signed_as_botocore_would_sign_it(monkeypatc
         auth = SigV4Auth(session.get_credentials(), "dynamodb", "us-east-1")
         text = auth.string_to_sign(again, auth.canonical_request(again))
         assert signature == auth.signature(text, again)
+
+
+def test_closing_a_client_closes_its_connection():
+    def answer_once(listener):
+        with listener.accept()[0] as connection:
+            connection.settimeout(10)
+            assert connection.recv(65536).endswith(b"}}}")  # the body came with the headers
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
+            return connection.recv(1)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        ending = pool.submit(answer_once, listener)
+        client = sunward.client(endpoint_url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+        client.get_item(TableName=ORDERS, Key=order())
+        client.close()
+        gc.collect()  # urllib3 closes a pool once nothing refers to it
+        assert ending.result() == b""

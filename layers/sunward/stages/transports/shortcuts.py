@@ -91,10 +91,10 @@ def _is_plain_map(given: Any, shape: Any) -> bool:
 
 
 def _is_plain_item(item: Any) -> bool:
-    if type(item) is not dict or not item:
+    if type(item) is not dict:
         return False
     for name, value in item.items():
-        if type(name) is not str or not name or type(value) is not dict or len(value) != 1:
+        if type(name) is not str or type(value) is not dict or len(value) != 1:
             return False
         if type(value.get("S")) is not str and not _is_plain(value):  # most are strings
             return False
