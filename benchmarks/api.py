@@ -1,12 +1,13 @@
 """The API function, from a gateway event to its response, with logs and metrics on."""
 
+import io
 import itertools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -23,6 +24,7 @@ from sunward.runtime import load_settings
 from sunward_cli.local.gateway import proxy_event
 from sunward_cli.local.http.messages import HttpRequest
 from sunward_lambdas.handlers import api
+from tests.support.clock import FakeClock
 from tests.support.configs import config_from
 from tests.support.valkey import ValkeyServer
 
@@ -54,6 +56,7 @@ def run():
     with ValkeyServer() as server, canned_dynamodb() as endpoint:
         with _deployed(2, server, endpoint):
             yield _cached_get("Cached REST GET", server, 3)
+            yield from _metrics_bytes()
             yield from _fresh_processes()
         with _deployed(2, server, endpoint, "cache.memory_ttl = 1"):
             yield _cached_get("REST GET from memory", server, 1.5, {"Sunward-Tier": ["memory"]})
@@ -124,6 +127,22 @@ def _cached_get(name, server, target, headers=None):
         ours = _hits_on([ORDER])
         assert ours()["multiValueHeaders"].items() >= (headers or {}).items()
         return compare(name, ours, lambda: orjson.loads(bare.get("item")), target, 300)
+
+
+def _metrics_bytes():
+    """For each hit, in one instance at a steady rate, against one that is too idle to combine."""
+
+    def at(rate):
+        clock, event = FakeClock(), _event(ORDER)
+        handler = api.build(load_settings(), get_session(), clock)
+        with redirect_stdout(io.StringIO()) as log:
+            for _ in range(2000):
+                handler.handle(event, CONTEXT)
+                clock.sleep(1 / rate)
+        return sum(len(line) for line in log.getvalue().splitlines(True) if "_aws" in line) / 2000
+
+    for rate, target in ((20, 0.1), (2, None)):
+        yield Result(f"Metrics for a hit, at {rate} a second", at(rate), at(0.1), "B", target)
 
 
 def _scale(endpoint):
