@@ -15,7 +15,7 @@ from botocore.validate import validate_parameters
 
 from sunward.core import wire
 from sunward.core.errors import MALFORMED, details, status_of
-from sunward.core.operations import SERVED
+from sunward.core.operations import READS, SERVED
 from sunward.core.pipeline import CONTEXT_PARAMETER, Params
 
 _CALLERS_EVENTS = (
@@ -27,6 +27,12 @@ _CALLERS_EVENTS = (
 )
 
 _BOTOCORE = "botocore.handlers"
+_IDLE_IN_A_READ = {
+    "botocore.handlers.generate_idempotent_uuid",
+    "botocore.handlers._handle_request_validation_mode_member",
+    "botocore.discovery.block_endpoint_discovery_required_operations",
+}
+"""DynamoDB's reads have no idempotency token, checksum mode or need of endpoint discovery."""
 _CONDITIONS = "dynamodb-condition-expression"
 _HEADERS = "sunward_headers"
 """The context key for headers that the call's event handlers set."""
@@ -106,6 +112,8 @@ def _handlers(events: Any, model: Any) -> _EventHandlers:
         def of(event: str) -> list[Any]:
             name = f"{event}.dynamodb.{model.name}"
             every = emitter._handlers.prefix_search(name)
+            if model.name in READS:
+                every = (each for each in every if _name_of(each) not in _IDLE_IN_A_READ)
             if _CONDITIONS in emitter._unique_id_handlers:  # only a resource registers that
                 from sunward.clients.conversions import quicker
 
@@ -122,6 +130,10 @@ def _handlers(events: Any, model: Any) -> _EventHandlers:
             need_request=len(own) < len(before),
         )
     return found
+
+
+def _name_of(handler: Any) -> str:
+    return f"{getattr(handler, '__module__', '')}.{getattr(handler, '__name__', '')}"
 
 
 def attach(client: Any, handler: Handler) -> None:

@@ -18,6 +18,8 @@ Convert = Callable[[Any], Any]
 
 _WITHOUT_CONDITIONS = ("GetItem", "BatchGetItem")
 _IMMUTABLE = frozenset({str, int, bool, bytes, Decimal, type(None)})
+_MAPPINGS = dict, Mapping
+"""The quick test comes first. Anything else is left for validation to refuse."""
 
 
 def _unpatched(kind: type) -> dict[str, Any] | None:
@@ -85,14 +87,9 @@ def _walker(shape: Any, convert_item: Convert) -> Convert | None:
     return None
 
 
-def _is_mapping(given: Any) -> bool:
-    """Anything of the wrong type is left for validation to refuse."""
-    return type(given) is dict or isinstance(given, Mapping)
-
-
 def _in_mapping(walker_of: Callable[[str], Convert | None]) -> Convert:
     def walk(given: Any) -> Any:
-        for name in given if _is_mapping(given) else ():
+        for name in given if isinstance(given, _MAPPINGS) else ():
             if convert := walker_of(name):
                 given[name] = convert(given[name])
         return given
@@ -111,7 +108,7 @@ def _in_list(convert: Convert) -> Convert:
 
 def _serializer(theirs: Any) -> Convert:
     def item(given: Params) -> Params:
-        for name, part in given.items() if _is_mapping(given) else ():
+        for name, part in given.items() if isinstance(given, _MAPPINGS) else ():
             given[name] = {"S": part} if type(part) is str else theirs.serialize(part)
         return given
 
@@ -120,11 +117,12 @@ def _serializer(theirs: Any) -> Convert:
 
 def _deserializer(theirs: Any) -> Convert:
     def item(given: Params) -> Params:
-        for name, part in given.items() if type(given) is dict or _is_mapping(given) else ():
+        number = types.DYNAMODB_CONTEXT.create_decimal
+        for name, part in given.items() if isinstance(given, _MAPPINGS) else ():
             if "S" in part:
                 given[name] = part["S"]
             elif "N" in part:
-                given[name] = theirs._deserialize_n(part["N"])
+                given[name] = number(part["N"])
             elif "BOOL" in part:
                 given[name] = part["BOOL"]
             elif "SS" in part:
