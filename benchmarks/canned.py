@@ -1,5 +1,6 @@
 """A DynamoDB of canned answers, in another process, so that only the client is measured."""
 
+import itertools
 import re
 import sys
 import time
@@ -11,6 +12,7 @@ import orjson
 from benchmarks.servers import child_server, serve_for_ever
 
 TABLE = "shop-orders"
+_UNREAD = itertools.count(1000)
 
 
 def key(number):
@@ -49,6 +51,19 @@ ANSWERS = {
 def canned_dynamodb(delay=0):
     """Its URL. Each answer comes after `delay` seconds."""
     return child_server("benchmarks.canned", "http", delay)
+
+
+def missing(client):
+    """A call that reads another key each time."""
+    return lambda: client.get_item(TableName=TABLE, Key=key(next(_UNREAD)))
+
+
+def putting(client):
+    return lambda: client.put_item(TableName=TABLE, Item=ITEMS[1])
+
+
+def hitting(client):
+    return lambda: client.get_item(TableName=TABLE, Key=key(0))
 
 
 def units_used(endpoint):

@@ -8,7 +8,7 @@ import valkey
 from boto3.dynamodb.conditions import Key
 
 import sunward
-from benchmarks.canned import ANSWERS, ITEMS, TABLE, canned_dynamodb, key
+from benchmarks.canned import ANSWERS, ITEMS, TABLE, canned_dynamodb, hitting, key, missing, putting
 from benchmarks.measuring import compare
 from tests.support.tables import query, source
 from tests.support.valkey import ValkeyServer
@@ -75,21 +75,14 @@ def _hits(cached, in_memory, table, bare):
 
 
 def _misses(cached, plain):
-    fresh = itertools.count(1000)
-
-    def get(client):
-        return lambda: client.get_item(TableName=TABLE, Key=key(next(fresh)))
-
-    def put(client):
-        return lambda: client.put_item(TableName=TABLE, Item=ITEMS[1])
-
-    def hit():
-        cached.get_item(TableName=TABLE, Key=key(0))
+    fresh, hit = itertools.count(1000), hitting(cached)
 
     def page(client):
         return lambda: client.query(**query(str(next(fresh))))
 
-    yield compare("Lone item miss", _giving("miss", get(cached)), get(plain), 1.2, before=hit)
-    yield compare("Item miss, after another", _giving("miss", get(cached)), get(plain), 1.2)
-    yield compare("Put", put(cached), put(plain), 1.2)
+    yield compare(
+        "Lone item miss", _giving("miss", missing(cached)), missing(plain), 1.2, before=hit
+    )
+    yield compare("Item miss, after another", _giving("miss", missing(cached)), missing(plain), 1.2)
+    yield compare("Put", putting(cached), putting(plain), 1.2)
     yield compare("Page miss", _giving("miss", page(cached)), page(plain), 0.5, calls=5)

@@ -1,6 +1,5 @@
 """Where the time goes, in the calls that are nearest to their targets."""
 
-import itertools
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ import orjson
 import valkey
 
 import sunward
-from benchmarks.canned import ITEMS, TABLE, canned_dynamodb, key
+from benchmarks.canned import ITEMS, TABLE, canned_dynamodb, hitting, key, missing, putting
 from benchmarks.measuring import Result
 from sunward.stages.cache import Keys
 from sunward.stages.cache.servers import Node
@@ -33,22 +32,13 @@ def run():
         valkey.from_url(server.url) as bare,
     ):
         cached = sunward.client(cache=server.url, endpoint_url=endpoint)
-        plain, fresh = boto3.client("dynamodb", endpoint_url=endpoint), itertools.count(1000)
+        plain, hit = boto3.client("dynamodb", endpoint_url=endpoint), hitting(cached)
         stored = {str(number): orjson.dumps({"Item": item}) for number, item in enumerate(ITEMS)}
         bare.mset(stored)
         batch = {TABLE: {"Keys": list(map(key, range(100)))}}
 
-        def get(client):
-            return lambda: client.get_item(TableName=TABLE, Key=key(next(fresh)))
-
-        def put(client):
-            return lambda: client.put_item(TableName=TABLE, Item=ITEMS[1])
-
-        def hit():
-            cached.get_item(TableName=TABLE, Key=key(0))
-
-        yield from _parts("Put", put(cached), put(plain), hit)
-        yield from _parts("Lone item miss", get(cached), get(plain), hit)
+        yield from _parts("Put", putting(cached), putting(plain), hit)
+        yield from _parts("Lone item miss", missing(cached), missing(plain), hit)
         yield from _parts(
             "100-key batch hit",
             lambda: cached.batch_get_item(RequestItems=batch),

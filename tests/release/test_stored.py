@@ -106,7 +106,7 @@ class TestCache:
     def test_keys_and_values_are_written_as_they_were(self, region, cache):
         self.write(region)
         cache.flushall()
-        for target in READS:
+        for target in READS * 2:  # a miss returns before its fill has run
             region.get(target)
         found = {}
         for key in cache.scan_iter("sunward:1:*}"):

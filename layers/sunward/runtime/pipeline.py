@@ -110,7 +110,10 @@ def build_pipeline(
 
         stage = StrongStage(stage, dynamodb, strong, region, clock)
     stage = _cached(stage, own, region, meter, clock)
-    stage = _in_memory(stage, (own, shared), tables, region, meter, clock)
+    if memory_bytes := _memory_bytes(own) or _memory_bytes(shared, tables):
+        from sunward.stages.memory import MemoryStage
+
+        stage = MemoryStage(stage, memory_bytes, region, meter, clock)
     if settings.grant != EVERYTHING:
         from sunward.stages.granting import GrantStage
 
@@ -145,23 +148,14 @@ def _cached(
     return CacheStage(stage, opened.store, opened.catalog, opened.options, region, meter, clock)
 
 
-def _in_memory(
-    stage: Stage,
-    caches: Iterable[OpenCache | None],
-    tables: Iterable[Table],
-    region: str,
-    meter: Meter,
-    clock: Clock,
-) -> Stage:
-    options = [each.options for each in caches if each and each.store]
-    by_table = [table.caching for table in tables]
-    by_table += (caching for each in options for caching in each.tables.values())
-    ttls = [each.memory_ttl for each in by_table] + [each.memory_ttl for each in options]
-    if not (options and any(ttls)):
-        return stage
-    from sunward.stages.memory import MemoryStage
-
-    return MemoryStage(stage, options[0].memory_bytes, region, meter, clock)
+def _memory_bytes(opened: OpenCache | None, tables: Iterable[Table] = ()) -> int:
+    """0 if none of this cache's answers are kept in memory."""
+    if not (opened and opened.store):
+        return 0
+    options = opened.options
+    by_table = (*options.tables.values(), *(table.caching for table in tables))
+    is_on = options.memory_ttl or any(each.memory_ttl for each in by_table)
+    return options.memory_bytes if is_on else 0
 
 
 def _hiding(stage: Stage, hidden: dict[str, frozenset[str]]) -> Stage:

@@ -48,7 +48,7 @@ def test_a_reader_is_told_why_it_cannot_write_and_forwards_only_by_a_reads_own_p
 
 
 def test_a_caller_of_one_table_gets_no_other_though_it_is_cached(world, passive):
-    world.eu.get("/tables/users/items/ada")
+    assert [world.eu.get("/tables/users/items/ada").cache for _ in "12"] == ["miss", "hit"]
     assert outcome(passive().get_item(TableName="users", Key=USER)) == "hit"
     client = passive(SUNWARD_TABLES="orders")
 
