@@ -1,6 +1,7 @@
 """The caching client and resource, against a bare Valkey read and against plain boto3."""
 
 import itertools
+from contextlib import contextmanager
 
 import boto3
 import orjson
@@ -14,19 +15,35 @@ from tests.support.tables import query, source
 from tests.support.valkey import ValkeyServer
 
 
-def run():
+@contextmanager
+def side_by_side():
+    """Makes a client or resource of Sunward's, beside plain boto3 and a bare Valkey client."""
     with (
         ValkeyServer() as server,
         canned_dynamodb() as endpoint,
         valkey.from_url(server.url) as bare,
     ):
-        cached = sunward.client(cache=server.url, endpoint_url=endpoint)
-        in_memory = sunward.client(
-            cache=sunward.Cache(server.url, memory_ttl=1), endpoint_url=endpoint
-        )
-        table = sunward.resource(cache=server.url, endpoint_url=endpoint).Table(TABLE)
-        plain = boto3.client("dynamodb", endpoint_url=endpoint)
-        yield from _hits(cached, in_memory, table, bare)
+
+        def make(factory=sunward.client, **options):
+            return factory(cache=sunward.Cache(server.url, **options), endpoint_url=endpoint)
+
+        yield make, boto3.client("dynamodb", endpoint_url=endpoint), bare
+
+
+def batch_and_floor(cached, bare):
+    names = [f"item:{number}" for number in range(100)]
+    bare.mset({name: orjson.dumps({"Item": item}) for name, item in zip(names, ITEMS, strict=True)})
+    batch = {TABLE: {"Keys": [key(number) for number in range(100)]}}
+    return (
+        _giving("hit", lambda: cached.batch_get_item(RequestItems=batch)),
+        lambda: [orjson.loads(value) for value in bare.mget(names)],
+    )
+
+
+def run():
+    with side_by_side() as (make, plain, bare):
+        cached = make()
+        yield from _hits(cached, make(memory_ttl=1), make(sunward.resource).Table(TABLE), bare)
         yield from _misses(cached, plain)
 
 
@@ -38,12 +55,10 @@ def _giving(expected, call):
 
 
 def _hits(cached, in_memory, table, bare):
-    names = [f"item:{number}" for number in range(100)]
-    bare.mset({name: orjson.dumps({"Item": item}) for name, item in zip(names, ITEMS, strict=True)})
+    bare.set("item:0", orjson.dumps({"Item": ITEMS[0]}))
     bare.set("page", orjson.dumps(ANSWERS["Query"]))
     first, page = key(0), query()
     plain_key = {name: value["S"] for name, value in first.items()}
-    batch = {TABLE: {"Keys": [key(number) for number in range(100)]}}
 
     def item(name, expected, call, target):
         floor = lambda: orjson.loads(bare.get("item:0"))  # noqa: E731
@@ -60,12 +75,7 @@ def _hits(cached, in_memory, table, bare):
     )
     yield item("Item hit", "hit", lambda: cached.get_item(TableName=TABLE, Key=first), 1.3)
     yield whole_page("Page hit", lambda: cached.query(**page), 1.15)
-    yield compare(
-        "100-key batch hit",
-        _giving("hit", lambda: cached.batch_get_item(RequestItems=batch)),
-        lambda: [orjson.loads(value) for value in bare.mget(names)],
-        1.5,
-    )
+    yield compare("100-key batch hit", *batch_and_floor(cached, bare), 1.5)
     yield item("The resource's item hit", "hit", lambda: table.get_item(Key=plain_key), 1.5)
     yield whole_page(
         "The resource's page hit",

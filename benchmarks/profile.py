@@ -5,17 +5,12 @@ from collections import Counter
 from contextlib import ExitStack
 from unittest import mock
 
-import boto3
-import orjson
-import valkey
-
-import sunward
-from benchmarks.canned import ITEMS, TABLE, canned_dynamodb, hitting, key, missing, putting
+from benchmarks.canned import hitting, missing, putting
+from benchmarks.client import batch_and_floor, side_by_side
 from benchmarks.measuring import Result
 from sunward.stages.cache import Keys
 from sunward.stages.cache.servers import Node
 from sunward.stages.transports.dynamodb import DynamoDBTransport
-from tests.support.valkey import ValkeyServer
 
 PARTS = {
     "the table": (DynamoDBTransport, "send"),
@@ -26,25 +21,12 @@ CALLS = 1500
 
 
 def run():
-    with (
-        ValkeyServer() as server,
-        canned_dynamodb() as endpoint,
-        valkey.from_url(server.url) as bare,
-    ):
-        cached = sunward.client(cache=server.url, endpoint_url=endpoint)
-        plain, hit = boto3.client("dynamodb", endpoint_url=endpoint), hitting(cached)
-        stored = {str(number): orjson.dumps({"Item": item}) for number, item in enumerate(ITEMS)}
-        bare.mset(stored)
-        batch = {TABLE: {"Keys": list(map(key, range(100)))}}
-
+    with side_by_side() as (make, plain, bare):
+        cached = make()
+        hit = hitting(cached)
         yield from _parts("Put", putting(cached), putting(plain), hit)
         yield from _parts("Lone item miss", missing(cached), missing(plain), hit)
-        yield from _parts(
-            "100-key batch hit",
-            lambda: cached.batch_get_item(RequestItems=batch),
-            lambda: list(map(orjson.loads, bare.mget(list(stored)))),
-            hit,
-        )
+        yield from _parts("100-key batch hit", *batch_and_floor(cached, bare), hit)
 
 
 def _parts(name, ours, baseline, before):

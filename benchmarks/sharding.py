@@ -1,12 +1,12 @@
 """How often each item is read, in paging through one key of an index with 8 shards."""
 
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.measuring import Result
-from sunward_cli.local.dynamodb.emulator import Emulator
 from tests.layers.stages.sharding.twins import Twins, pages, put, query, thing
+from tests.support.emulator import running_emulator
 
 # The size of an item, how many there are, the query's `Limit`, and the target.
 LOADS = [
@@ -21,9 +21,7 @@ LOADS = [
 def run():
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        log = cleanup.enter_context((folder / "log").open("wb"))
-        emulator = cleanup.enter_context(closing(Emulator(folder, log)))
-        emulator.wait_until_ready()
+        emulator = cleanup.enter_context(running_emulator(folder))
         for size, count, limit, target in LOADS:
             twins = Twins(emulator, folder, cleanup)
             twins.item_bytes = size

@@ -28,9 +28,10 @@ from sunward.core import SYSTEM_CLOCK
 from sunward.runtime import Variable
 from sunward_cli.local.dynamodb.capacity.buckets import Resource
 from sunward_cli.local.dynamodb.database import Database
-from sunward_cli.local.dynamodb.emulator import ACCOUNT, Emulator
+from sunward_cli.local.dynamodb.emulator import ACCOUNT
 from sunward_cli.local.http.servers import HttpServer
 from tests.support.configs import config_from
+from tests.support.emulator import running_emulator
 from tests.support.tables import order
 from tests.support.valkey import ValkeyServer
 
@@ -69,9 +70,7 @@ class Outcome(NamedTuple):
 def run():
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        log = cleanup.enter_context((directory / "emulator.log").open("wb"))
-        emulator = cleanup.enter_context(closing(Emulator(directory, log)))
-        emulator.wait_until_ready()
+        emulator = cleanup.enter_context(running_emulator(directory))
         cache = cleanup.enter_context(ValkeyServer())
         cleanup.enter_context(mock.patch.object(logging.getLogger("sunward"), "disabled", True))
         connected = partial(_sunward_client, directory, cache.url)

@@ -13,9 +13,9 @@ from sunward.clients.connect.factory import make_connected
 from sunward.runtime import metrics
 from sunward.stages.cache import backlog
 from sunward_cli.local.cache import EmbeddedCache
-from sunward_cli.local.dynamodb.emulator import Emulator
 from tests.support.clock import FakeClock
 from tests.support.configs import SHOP, config_from
+from tests.support.emulator import running_emulator
 from tests.support.region import MotoRegion
 from tests.support.tables import cached_client, create_tables
 from tests.support.valkey import ValkeyServer
@@ -161,7 +161,5 @@ def connect(clock):
 
 @pytest.fixture(scope="session")
 def emulator(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("emulator")
-    with (directory / "log").open("wb") as log, closing(Emulator(directory, log)) as emulator:
-        emulator.wait_until_ready()
+    with running_emulator(tmp_path_factory.mktemp("emulator")) as emulator:
         yield emulator

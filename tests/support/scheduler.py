@@ -1,6 +1,19 @@
 """Runs threads one step at a time, in an order that a seed decides."""
 
 import threading
+import time
+from collections import Counter
+
+
+def play_seeds(monkeypatch, kind, seeds, **options):
+    """Plays a simulation for each seed, with fakeredis on its clock, and adds up their counts."""
+    counts = Counter()
+    for seed in range(seeds):
+        simulation = kind(seed, **options)
+        monkeypatch.setattr(time, "time", simulation.time)
+        simulation.play()
+        counts.update(simulation.counts)
+    return counts
 
 
 class Scheduler:

@@ -104,7 +104,7 @@ class TableCache:
 
     def __post_init__(self) -> None:
         _check_seconds(item_ttl=self.item_ttl or 0, query_ttl=self.query_ttl or 0)
-        _check_memory_ttl(self.memory_ttl or 0)
+        _check_seconds(_MAX_MEMORY_TTL, memory_ttl=self.memory_ttl or 0)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Cache(CacheOptions):
     def __post_init__(self) -> None:
         times = ("item_ttl", "query_ttl", "settle", "timeout")
         _check_seconds(**{name: getattr(self, name) for name in times})
-        _check_memory_ttl(self.memory_ttl)
+        _check_seconds(_MAX_MEMORY_TTL, memory_ttl=self.memory_ttl)
         least, most = _MEMORY_BYTES
         if not (isinstance(self.memory_bytes, int) and least <= self.memory_bytes <= most):
             raise ValueError(
@@ -160,15 +160,11 @@ class Cache(CacheOptions):
             )
 
 
-def _check_seconds(**times: float) -> None:
+def _check_seconds(most: int = _YEAR, /, **times: float) -> None:
     for name, value in times.items():
-        if not (isinstance(value, int | float) and 0 <= value <= _YEAR):
-            raise ValueError(f"{name} is {value!r}: give seconds, from 0 to a year")
-
-
-def _check_memory_ttl(seconds: float) -> None:
-    if not (isinstance(seconds, int | float) and 0 <= seconds <= _MAX_MEMORY_TTL):
-        raise ValueError(f"memory_ttl is {seconds!r}: give seconds, from 0 to {_MAX_MEMORY_TTL}")
+        if not (isinstance(value, int | float) and 0 <= value <= most):
+            limit = "a year" if most == _YEAR else most
+            raise ValueError(f"{name} is {value!r}: give seconds, from 0 to {limit}")
 
 
 def values_of(kind: Any, options: object) -> dict[str, Any]:

@@ -47,15 +47,15 @@ class EmbeddedMetrics:
         self._due: dict[_Dimensions, None] = {}
         self._seen: set[tuple[str, _Dimensions]] = set()
         """In this period."""
-        self._period = self._measured_at = 0.0
+        self._measured_at = 0.0
 
     def __call__(self, name: str, value: float, dimensions: Mapping[str, str]) -> None:
         named = tuple(dimensions.items())
         with self._lock:
             now = self._clock.time()
-            if (period := now // PERIOD_SECONDS) != self._period:
+            if now // PERIOD_SECONDS != self._measured_at // PERIOD_SECONDS:
                 self.write_all()
-                self._period, self._seen = period, set()
+                self._seen = set()
             self._measured_at = now
             values = self._gathered.setdefault(named, {}).setdefault(name, [])
             if name.endswith(_TIMES):  # each is kept, for percentiles

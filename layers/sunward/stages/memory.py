@@ -22,7 +22,7 @@ _BYTES_FOR_EACH_TABLE = 800
 """What Python needs for an answer besides its bytes, measured and rounded up."""
 
 _WITHOUT_REFERENCES = 2
-"""From this version of `marshal`, equal requests get equal bytes. Later ones note shared parts."""
+"""With this version of `marshal`, equal requests get equal bytes. Later ones note shared parts."""
 
 
 class _Answer(NamedTuple):

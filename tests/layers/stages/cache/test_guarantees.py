@@ -1,8 +1,7 @@
 """Guarantees 1 and 2 hold in every seeded interleaving, and each safeguard is needed for that."""
 
 import os
-import time
-from collections import Counter
+from functools import partial
 
 import orjson
 import pytest
@@ -11,22 +10,14 @@ from sunward.stages.cache import plans, scripts, store
 from sunward.stages.memory import MemoryStage
 from tests.layers.stages.cache.simulation import Simulation, Stale
 from tests.support.mutation import rewrite
+from tests.support.scheduler import play_seeds
 
 SEEDS = int(os.environ.get("CACHE_SEEDS", "120"))
 
 
 @pytest.fixture
 def play(monkeypatch):
-    def play(seeds, **options):
-        counts = Counter()
-        for seed in range(seeds):
-            simulation = Simulation(seed, **options)
-            monkeypatch.setattr(time, "time", lambda simulation=simulation: simulation.now)
-            simulation.play()
-            counts += simulation.counts
-        return counts
-
-    return play
+    return partial(play_seeds, monkeypatch, Simulation)
 
 
 def test_no_read_is_older_than_the_guarantees_allow(play):

@@ -1,8 +1,7 @@
 """A region reads its own writes in every seeded interleaving, and only in the design's order."""
 
 import os
-import time
-from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -10,6 +9,7 @@ from sunward.stages.cache import CacheMarkers, CacheStage, invalidation, scripts
 from sunward.stages.routing import Forwarder, MarkedReadStage, marked, split
 from tests.layers.stages.routing.simulation import Simulation, Stale
 from tests.support.mutation import rewrite
+from tests.support.scheduler import play_seeds
 
 SEEDS = int(os.environ.get("CACHE_SEEDS", "50"))
 
@@ -19,16 +19,7 @@ def play(monkeypatch):
     """A split batch's parts go one after the other, as only actors may pause."""
     monkeypatch.setattr(split, "concurrently", lambda send, parts: list(map(send, parts)))
 
-    def play(seeds, **options):
-        counts = Counter()
-        for seed in range(seeds):
-            simulation = Simulation(seed, **options)
-            monkeypatch.setattr(time, "time", simulation.time)
-            simulation.play()
-            counts.update(simulation.counts)
-        return counts
-
-    return play
+    return partial(play_seeds, monkeypatch, Simulation)
 
 
 def test_no_read_lacks_a_forwarded_write_without_saying_so(play):
