@@ -7,6 +7,7 @@ from sunward_cli.commands.dev import dev
 from sunward_cli.commands.fault import fault
 from sunward_cli.commands.flush import flush
 from sunward_cli.commands.handover.command import handover
+from sunward_cli.commands.hot import hot
 from sunward_cli.commands.importing.command import import_
 from sunward_cli.commands.init import init
 from sunward_cli.commands.proxy import proxy
@@ -18,7 +19,7 @@ from sunward_cli.commands.status.command import status
 @click.group(
     commands=[
         *(init, import_, dev, run, fault, check, call, proxy),
-        *(status, handover, reconcile, flush, backfill),
+        *(status, hot, handover, reconcile, flush, backfill),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -1,18 +1,33 @@
 """The admin function. It has a role and a rate limit of its own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import product
+from typing import Any
 
 import orjson
 from botocore.session import Session
 
-from sunward.core import Clock
+from sunward.core import Clock, Table
 from sunward.protocol import Code, Function, Route
 from sunward.runtime import EmbeddedMetrics, Settings, open_cache, open_dynamodb, throttled
 from sunward.stages.cache import CacheUnreachable, Store
 from sunward_lambdas.backfill import backfill
 from sunward_lambdas.handlers import entry_point
-from sunward_lambdas.http import RETRY_SOON, Answer, Call, HttpHandler, Problem, ViewFunction
+from sunward_lambdas.http import (
+    RETRY_SOON,
+    Answer,
+    Call,
+    HttpHandler,
+    Problem,
+    ViewFunction,
+    quoted,
+)
 from sunward_lambdas.stamping import build_stamper
+
+MOST_HOT_KEYS = 10
+"""Listed for each table and index, for reads and for writes."""
 
 
 def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
@@ -24,6 +39,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> HttpHandler:
     views: dict[Route, ViewFunction] = {
         Route.CACHE_STATE: partial(_cache_state, store),
         Route.FLUSH: partial(_flush, store),
+        Route.HOT_KEYS: partial(_hot_keys, store),
         Route.BACKFILL: partial(backfill, stamper, clock),
     }
     as_stored = throttled(settings, dynamodb, opened, metrics, clock)
@@ -47,12 +63,67 @@ def _flush(store: Store | None, call: Call) -> Answer:
     if not store:
         detail = "DAX cannot be emptied." if call.settings.cache else "There is no cache."
         raise Problem(Code.NOT_SUPPORTED, detail, 'Only engine = "valkey" can be flushed.')
-    try:
+    with _needing_the_cache():
         deleted, done = store.flush(call.settings.arn_prefix, call.deadline)
+    return call.answer(200, orjson.dumps({"deleted": deleted, "done": done}))
+
+
+def _hot_keys(store: Store | None, call: Call) -> Answer:
+    tables = call.settings.tables
+    if (name := call.parameters(["table"]).get("table")) is not None:
+        if name not in tables:
+            hint = f"Use {', '.join(tables)}."
+            raise Problem(Code.UNKNOWN_TABLE, f"There is no table {quoted(name)}.", hint)
+        tables = {name: tables[name]}
+    if not store:
+        has = "DAX cannot hold them" if call.settings.cache else "there is no cache"
+        detail = f"Throttled key values are counted in Valkey, and {has}."
+        hint = 'Set engine = "valkey" in [cache], or turn on CloudWatch Contributor Insights.'
+        raise Problem(Code.NOT_SUPPORTED, detail, hint)
+    with _needing_the_cache():
+        keys = [
+            {"table": name, **key}
+            for name, table in tables.items()
+            for index, access in product((None, *table.indexes), ("write", "read"))
+            for key in _busiest(store, table, index, access, call.deadline)
+        ]
+    body = orjson.dumps({"seconds": store.hot_keys().kept_seconds, "keys": keys})
+    return call.answer(200, body, headers={"Cache-Control": "no-store"})
+
+
+def _busiest(
+    store: Store, table: Table, index_name: str | None, access: str, deadline: float
+) -> Iterator[dict[str, Any]]:
+    index = table.indexes.get(index_name or "")
+    counted = store.hot_keys().read(table, index_name, access, deadline)
+    demand = {
+        digest: sum(counts.by_second.get("demand", {}).values())
+        for digest, counts in counted.items()
+        if "throttled" in counts.by_second
+    }
+    for digest in sorted(demand, key=demand.__getitem__, reverse=True)[:MOST_HOT_KEYS]:
+        counts = counted[digest]
+        with suppress(ValueError):  # whoever may use the table can write to its cache entries
+            yield {
+                "index": index_name,
+                "access": access,
+                "is_local": bool(index and index.is_local),
+                "shards": index.shards if index else 0,
+                "write_shards": index.write_shards if index else 0,
+                "digest": digest,
+                "shown": orjson.loads(counts.shown),
+                "totals": counts.totals,
+                "units": {kind: sorted(each.items()) for kind, each in counts.by_second.items()},
+            }
+
+
+@contextmanager
+def _needing_the_cache() -> Iterator[None]:
+    try:
+        yield
     except CacheUnreachable as error:
         detail = f"The cache is out of reach ({error})."
         raise Problem(Code.UNAVAILABLE, detail, "Try again.", RETRY_SOON) from None
-    return call.answer(200, orjson.dumps({"deleted": deleted, "done": done}))
 
 
 handler = entry_point(build)

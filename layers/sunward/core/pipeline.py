@@ -54,6 +54,8 @@ class Request:
     """Nothing is sent or awaited after this time, even if the deadline is later."""
     is_marked: bool = False
     """The cache met a marker for this read, which its caller did not ask to be a strong one."""
+    received_at: float = 0
+    """When API Gateway received it, by the wall clock. 0 if it came another way."""
 
     def attempt_limit(self, now: float) -> float:
         """When to give up on an attempt that begins now."""
@@ -71,6 +73,7 @@ class Request:
             self.context,
             self.cutoff,
             self.is_marked,
+            self.received_at,
         )
 
 

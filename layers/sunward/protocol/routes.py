@@ -94,6 +94,8 @@ class Route(Enum):
     OPENAPI = "GET /openapi.json", API, IAM, "This document"
     CACHE_STATE = "GET /admin/cache", ADMIN, IAM, "Whether the cache answers"
     FLUSH = "POST /admin/flush", ADMIN, IAM, "What `sunward flush` calls"
+    # Gives key values, so it is not under /admin/control/, which a policy for `status` allows.
+    HOT_KEYS = "GET /admin/hot", ADMIN, IAM, "What `sunward hot` calls"
     BACKFILL = "POST /admin/backfill", ADMIN, IAM, "What `sunward backfill` calls"
     STATUS = "GET /admin/control/status", CONTROL, IAM, "What `sunward status` calls"
     HISTORY = "GET /admin/control/history", CONTROL, IAM, "What `sunward status --history` calls"

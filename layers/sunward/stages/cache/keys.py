@@ -6,6 +6,7 @@
     sunward:1:{table ARN}:{digest}:forwarded  a marker: the same, and reads go to the owner
     sunward:1:{table ARN}:version             the schema version, for standalone clients
     sunward:1:{table ARN}:recent:{digest}:n   the key of an item that was written lately
+    sunward:1:{table ARN}:hot:{digest}:n      the key values that were throttled in a window of time
     sunward:1:schema:digest                   its ARN and key, by region and name
 
 The braces around a digest are a literal hash tag, which keeps a token and its answers on one node.
@@ -108,6 +109,12 @@ class Keys:
 
     def recent(self, table: Table, scope: str, number: int) -> str:
         return f"{self._start}{table.arn}:recent:{{{_digest(scope.encode())}}}:{number}"
+
+    def hot(self, table: Table, index_name: str | None, access: str, window: int) -> str:
+        """A change of shards begins new counts, as the old ones would ask for more again."""
+        shards = table.indexes[index_name].write_shards if index_name else 0
+        subject = orjson.dumps([table.name, index_name, access, shards])
+        return f"{self._start}{table.arn}:hot:{{{_digest(subject)}}}:{window}"
 
     def schema(self, region: str, name: str) -> str:
         return f"{self._start}schema:{_digest(orjson.dumps([region, bare_name(name)]))}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sunward.core.clock import Clock
 from sunward.core.pipeline import Params
@@ -31,6 +31,9 @@ from sunward.stages.cache.scripts import (
 )
 from sunward.stages.cache.servers import Command
 
+if TYPE_CHECKING:
+    from sunward.stages.cache.hot import SharedHotKeys
+
 _LONGEST_WRITE_SECONDS = 45
 
 
@@ -56,6 +59,14 @@ class Store:
         self.counters = SharedCounters(connection, keys)
         self._clock = clock
         self._backlog = backlog
+        self._hot_keys: SharedHotKeys | None = None
+
+    def hot_keys(self) -> "SharedHotKeys":
+        """Imported on first use, which a process that is never throttled does not reach."""
+        from sunward.stages.cache.hot import SharedHotKeys
+
+        self._hot_keys = self._hot_keys or SharedHotKeys(self.connection, self.keys, self._clock)
+        return self._hot_keys
 
     def look_up(
         self, slots: Sequence[Slot], checks: Sequence[VersionCheck], deadline: float
@@ -144,6 +155,8 @@ class Store:
             self.connection.run([("GET", self.keys.prefix("probe"))], math.inf)
 
     def close(self) -> None:
+        if self._hot_keys:
+            self._hot_keys.send_all(math.inf)
         if self._backlog:
             self._backlog.close(self.connection.servers)
         self.connection.servers.disconnect()

@@ -1,0 +1,177 @@
+"""Counts of throttled key values, which `sunward hot` reads.
+
+For each window of time, each table and index has one cache entry for reads and one for writes. It
+is a Space-Saving summary: at most `CAPACITY` lines, where a new key value replaces the lightest and
+inherits its weight. So a value with over 1/`CAPACITY` of the weight is never lost. Only the weight
+is inherited, so no count is ever too high.
+
+    {digest} {weight} {name}={count},… {the key value, as JSON}
+
+A process gathers its counts in summaries of the same kind, and sends them about once a second.
+"""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sunward.core.clock import Clock
+from sunward.core.concurrency import after_fork
+from sunward.core.hot_keys import CountedKey
+from sunward.core.schema import Table
+from sunward.stages.cache.connection import CacheUnreachable, Connection
+from sunward.stages.cache.keys import Keys
+from sunward.stages.cache.servers import Command
+
+CAPACITY = 64
+WINDOW_SECONDS = 10
+KEPT_SECONDS = 600
+
+_SENDS_IN_A_BURST = 5
+"""Then one a second. A function may be frozen after any request, so the first few are not held."""
+
+_LINE = re.compile(r"^([0-9a-f]+) [0-9]+ (\S+) (.*)$", re.MULTILINE)
+_COUNT = re.compile(r"([a-z0-9-]+)(?:@([0-9]))?=([0-9]{1,15})")
+
+# One string and not a hash or a sorted set, whose commands a cache user may not be allowed.
+_MERGE = """
+local function lines(text) return string.gmatch(text, '(%x+) (%d+) (%S+) ([^\\n]*)') end
+local function sum(counts)
+  local sums, parts = {}, {}
+  for name, n in string.gmatch(counts, '([^,=]+)=(%d+)') do sums[name] = (sums[name] or 0) + n end
+  for name, n in pairs(sums) do parts[#parts + 1] = string.format('%s=%.0f', name, n) end
+  return table.concat(parts, ',')
+end
+local rows, known, new = {}, {}, {}
+for id, weight, counts, key in lines(redis.call('GET', KEYS[1]) or '') do
+  known[id] = {id, tonumber(weight), counts, key}
+  rows[#rows + 1] = known[id]
+end
+for id, weight, counts, key in lines(ARGV[1]) do
+  local row = known[id]
+  if row then
+    row[2], row[3] = row[2] + weight, sum(row[3] .. ',' .. counts)
+  else
+    new[#new + 1] = {id, tonumber(weight), counts, key}
+  end
+end
+for _, row in ipairs(new) do
+  local at = #rows + 1
+  if at > tonumber(ARGV[2]) then
+    at = 1
+    for other = 2, #rows do if rows[other][2] < rows[at][2] then at = other end end
+    row[2] = row[2] + rows[at][2]
+  end
+  rows[at] = row
+end
+for at, row in ipairs(rows) do
+  row[2] = string.format('%.0f', row[2])
+  rows[at] = table.concat(row, ' ')
+end
+redis.call('SET', KEYS[1], table.concat(rows, '\\n'), 'PX', ARGV[3])
+"""
+
+
+@dataclass(slots=True)
+class _Line:
+    shown: str
+    weight: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(slots=True)
+class KeyCounts:
+    """What a region has counted for one key value."""
+
+    shown: str
+    totals: Counter[str] = field(default_factory=Counter)
+    by_second: dict[str, Counter[int]] = field(default_factory=dict)
+
+
+class SharedHotKeys:
+    kept_seconds = KEPT_SECONDS
+
+    def __init__(self, connection: Connection, keys: Keys, clock: Clock) -> None:
+        self._connection = connection
+        self._keys = keys
+        self._clock = clock
+        self._reset()
+        after_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()  # a signal handler may make a call too
+        self._held: dict[tuple[str, int], dict[str, _Line]] = {}
+        self._sends_left = float(_SENDS_IN_A_BURST)
+        self._checked_at = self._clock.time()
+
+    def add(
+        self, key: CountedKey, at: float, units: Mapping[str, int], totals: Mapping[str, int]
+    ) -> None:
+        window, second = divmod(int(at), WINDOW_SECONDS)
+        name = self._keys.hot(key.table, key.index_name, key.access, window)
+        with self._lock:
+            summary = self._held.setdefault((name, window), {})
+            if not (line := summary.get(key.digest)):
+                line = _Line(key.shown)
+                if len(summary) >= CAPACITY:
+                    lightest = min(summary, key=lambda digest: summary[digest].weight)
+                    line.weight = summary.pop(lightest).weight
+                summary[key.digest] = line
+            line.weight += max(units.values())
+            line.counts.update({f"{kind}@{second}": n for kind, n in units.items()})
+            line.counts.update(totals)
+
+    def send_if_due(self, deadline: float) -> None:
+        if not self._held:
+            return
+        with self._lock:
+            now = self._clock.time()  # the monotonic clock may stop in a frozen function
+            earned, self._checked_at = max(now - self._checked_at, 0), now
+            self._sends_left = min(self._sends_left + earned, _SENDS_IN_A_BURST)
+            if self._sends_left < 1:
+                return
+            self._sends_left -= 1
+        with suppress(CacheUnreachable):
+            self._connection.send(self._take_commands(), deadline)
+
+    def send_all(self, deadline: float) -> None:
+        with suppress(CacheUnreachable):
+            self._connection.run(self._take_commands(), deadline)
+
+    def read(
+        self, table: Table, index_name: str | None, access: str, deadline: float
+    ) -> dict[str, KeyCounts]:
+        """By digest. Raises `CacheUnreachable`."""
+        now = int(self._clock.time())
+        windows = range((now - KEPT_SECONDS) // WINDOW_SECONDS + 1, now // WINDOW_SECONDS + 1)
+        names = [self._keys.hot(table, index_name, access, window) for window in windows]
+        found: dict[str, KeyCounts] = {}
+        for window, stored in zip(windows, self._connection.get([names], deadline), strict=True):
+            for digest, counts, shown in _LINE.findall((stored or b"").decode(errors="replace")):
+                key = found.setdefault(digest, KeyCounts(shown))
+                for kind, second, count in _COUNT.findall(counts):
+                    if second:
+                        at = window * WINDOW_SECONDS + int(second)
+                        key.by_second.setdefault(kind, Counter())[at] += int(count)
+                    else:
+                        key.totals[kind] += int(count)
+        return found
+
+    def _take_commands(self) -> list[Command]:
+        """Counts that a frozen function held go to their own window, or nowhere if it is over."""
+        with self._lock:
+            held, self._held = self._held, {}
+        now = self._clock.time()
+        return [
+            ("EVAL", _MERGE, 1, name, "\n".join(_lines(summary)), CAPACITY, lifetime)
+            for (name, window), summary in held.items()
+            if (lifetime := int((window * WINDOW_SECONDS + KEPT_SECONDS - now) * 1000)) > 0
+        ]
+
+
+def _lines(summary: Mapping[str, _Line]) -> Iterator[str]:
+    for digest, line in summary.items():
+        counts = ",".join(f"{name}={count}" for name, count in line.counts.items() if count)
+        yield f"{digest} {line.weight} {counts} {line.shown}"
