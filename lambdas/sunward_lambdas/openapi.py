@@ -65,7 +65,7 @@ _SCHEMAS: Json = {
             "causes": {
                 "type": "array",
                 "items": {"type": "object"},
-                "description": "When throttled: table, index, access, limit, reason and remedy.",
+                "description": "When throttled: table, index, key, access, limit, reason, remedy.",
             },
         },
     },

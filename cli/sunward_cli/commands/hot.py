@@ -1,18 +1,176 @@
+import json
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 import click
-import orjson
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
-from sunward.protocol import Route
+from sunward.config.checks import HotKey, cure_for
+from sunward.core import concurrently
+from sunward.protocol import Code, GatewayCode, Route
+from sunward_cli.commands.status.report import moment
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
-from sunward_cli.targets import ask, find_target
+from sunward_cli.targets import RequestFailed, Target, ask_path, find_target
+
+Json = dict[str, Any]
+
+_ANSWER_SECONDS = 12
+_SHOWN_DIGEST = 8
 
 
 @click.command(cls=LocalOptionCommand)
+@click.argument("table", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, and not a table.")
 @config_option
 @local_option
-def hot(config_path: Path, local: int | None) -> None:
-    """List the key values that were throttled lately."""
+def hot(table: str | None, as_json: bool, config_path: Path, local: int | None) -> None:
+    """List the key values that were throttled lately, and the shards that would cure them.
+
+    It covers every table unless given one. The exit status is 1 only if no region answered.
+    """
     target = find_target(config_path, local)
-    answers = {region: ask(target.api(region), Route.HOT_KEYS) for region in target.regions}
-    click.echo(orjson.dumps(answers, option=orjson.OPT_INDENT_2))
+    answers, failures = _ask_regions(target, table)
+    if not answers:
+        raise click.ClickException("\n".join(failures.values()))
+    seconds = min(answer["seconds"] for answer in answers.values())
+    keys = _merged(answers)
+    if as_json:
+        regions = {region: {"error": failures.get(region)} for region in target.regions}
+        report = {"target": target.kind, "seconds": seconds, "regions": regions, "keys": keys}
+        click.echo(json.dumps(report, indent=2))  # unlike orjson, it escapes all but plain ASCII
+    else:
+        where = f"in the last {seconds // 60} minutes, in {', '.join(answers)}"
+        what = "throttled" if keys else f"nothing{f' in {table}' if table else ''} was throttled"
+        click.echo(f"{target.kind}: {what} {where}.")
+        _show(keys)
+    for failure in failures.values():
+        click.echo(f"{failure} Its counts are missing.", err=True)
+
+
+def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], dict[str, str]]:
+    """The answers, and why the other regions gave none."""
+    route = Route.HOT_KEYS
+    path = route.path if table is None else f"{route.path}?{urlencode({'table': table})}"
+
+    def ask_region(region: str) -> Json | str:
+        try:
+            return dict(ask_path(target.api(region, _ANSWER_SECONDS), route.method, path, None))
+        except RequestFailed as error:
+            if error.code == Code.UNKNOWN_ROUTE:
+                return f"{region} runs a release that counts no key values. Deploy this one there."
+            if error.code == GatewayCode.ACCESS_DENIED:
+                return f"{error.message} Key values need {route.policy_paths(head=False)[0]}."
+            return error.message
+        except click.ClickException as error:
+            return error.message
+
+    outcomes = dict(zip(target.regions, concurrently(ask_region, target.regions), strict=True))
+    answers = {region: each for region, each in outcomes.items() if isinstance(each, dict)}
+    return answers, {region: each for region, each in outcomes.items() if isinstance(each, str)}
+
+
+def _merged(answers: Mapping[str, Json]) -> list[Json]:
+    """Every replica applies every write, so the regions' writes add up. Their reads do not."""
+    seen: dict[tuple[str, ...], dict[str, Json]] = {}
+    for region, answer in answers.items():
+        for each in answer["keys"]:
+            apart = region if each["access"] == "read" else ""
+            seen.setdefault((*_place(each), each["digest"], apart), {})[region] = each
+    unknown = {_place(e) for answer in answers.values() for e in answer["keys"] if not e["key"]}
+    keys = [_report(by_region, name[:3] in unknown) for name, by_region in seen.items()]
+    return sorted(keys, key=lambda key: (_place(key), -key["peak_demand"], -key["throttled"]))
+
+
+def _place(key: Json) -> tuple[str, str, str]:
+    return key["table"], key["index"] or "", key["access"]
+
+
+def _report(by_region: Mapping[str, Json], has_unknown_writes: bool) -> Json:
+    first = next(iter(by_region.values()))
+    key = HotKey(
+        **{name: first[name] for name in ("index", "access", "is_local", "shards", "write_shards")},
+        is_known=bool(first["key"]),
+        has_unknown_writes=has_unknown_writes,
+    )
+    for each in by_region.values():
+        key.totals.update(each["totals"])
+        for kind, by_second in each["units"].items():
+            key.units[kind].update(dict(by_second))
+    cure, last = cure_for(key), max(key.units["throttled"])
+    return {
+        **{name: first[name] for name in ("table", "index", "access", "key", "is_truncated")},
+        "digest": first["digest"],
+        "regions": list(by_region),
+        "limits": key.limits or ["unknown"],
+        "requests": key.totals["requests"],
+        "throttled": key.totals["throttled"],
+        "last_throttled": moment(last),
+        "peak_demand": key.peak,
+        "accepted": key.accepted and round(key.accepted, 1),
+        "shards": key.shards,
+        "shard_allowance": cure.shard_writes and round(cure.shard_writes, 1),
+        "shards_needed": cure.shards,
+        "cure": cure.code,
+        "advice": cure.advice,
+    }
+
+
+def _show(keys: Iterable[Json]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for (table, index, access), group in groupby(keys, _place):
+        listed = list(group)
+        unit = "write units" if access == "write" else "requests"
+        click.echo(f"\n{table}{f', index {index}' if index else ''}: {access}s, in {unit} a second")
+        rows = Table(box=None, pad_edge=False)
+        for title in (
+            "Key",
+            "Region",
+            "Limit",
+            "Throttled",
+            "Peak",
+            "Accepted",
+            "Shards",
+            "Last, UTC",
+        ):
+            rows.add_column(title, overflow="fold")
+        for key in listed:
+            rows.add_row(*map(Text, _cells(key)))
+        console.print(rows)
+        # One line for each kind of cure, from the key value that needs the most.
+        neediest = sorted(listed, key=lambda key: -(key["shards_needed"] or 0))
+        for code in dict.fromkeys(key["cure"] for key in neediest):
+            first, *others = (key for key in neediest if key["cure"] == code)
+            more = f", the busiest of {len(others) + 1} like it" if others else ""
+            click.echo(f"{_key_text(first)}{more}: {first['advice']}")
+
+
+def _cells(key: Json) -> list[str]:
+    return [
+        _key_text(key),
+        "\n".join(key["regions"]),
+        "\n".join(key["limits"]),
+        f"{key['throttled']:,}/{key['requests']:,}",
+        f"{key['peak_demand']:,}",
+        "-" if key["accepted"] is None else f"{key['accepted']:,g}",
+        str(key["shards_needed"] or "-"),
+        key["last_throttled"][11:19],
+    ]
+
+
+def _key_text(key: Json) -> str:
+    """A key value is a user's text, which must not act on the terminal."""
+    if not key["key"]:
+        return "(not known)"
+    text = " ".join(
+        f"{name}={json.dumps(content, ensure_ascii=False) if kind == 'S' else content}"
+        for name, value in key["key"].items()
+        for kind, content in value.items()
+    )
+    if key["is_truncated"]:
+        text += f" (cut short, {key['digest'][:_SHOWN_DIGEST]})"
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

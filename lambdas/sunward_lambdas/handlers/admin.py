@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from botocore.session import Session
 
-from sunward.core import Clock, Table
+from sunward.core import MALFORMED, Clock, Keyed, Table
 from sunward.protocol import Code, Function, Route
 from sunward.runtime import EmbeddedMetrics, Settings, open_cache, open_dynamodb, throttled
 from sunward.stages.cache import CacheUnreachable, Store
@@ -70,11 +70,12 @@ def _flush(store: Store | None, call: Call) -> Answer:
 
 def _hot_keys(store: Store | None, call: Call) -> Answer:
     tables = call.settings.tables
-    if (name := call.parameters(["table"]).get("table")) is not None:
-        if name not in tables:
-            hint = f"Use {', '.join(tables)}."
-            raise Problem(Code.UNKNOWN_TABLE, f"There is no table {quoted(name)}.", hint)
-        tables = {name: tables[name]}
+    if (asked := call.parameters(["table"]).get("table")) is not None:
+        hint = f"Use {', '.join(tables)}."
+        # A diagnosis gives the physical name.
+        tables = {name: each for name, each in tables.items() if asked in (name, each.name)}
+        if not tables:
+            raise Problem(Code.UNKNOWN_TABLE, f"There is no table {quoted(asked)}.", hint)
     if not store:
         has = "DAX cannot hold them" if call.settings.cache else "there is no cache"
         detail = f"Throttled key values are counted in Valkey, and {has}."
@@ -103,7 +104,7 @@ def _busiest(
     }
     for digest in sorted(demand, key=demand.__getitem__, reverse=True)[:MOST_HOT_KEYS]:
         counts = counted[digest]
-        with suppress(ValueError):  # whoever may use the table can write to its cache entries
+        with suppress(*MALFORMED):  # whoever may use the table can write to its cache entries
             yield {
                 "index": index_name,
                 "access": access,
@@ -111,10 +112,17 @@ def _busiest(
                 "shards": index.shards if index else 0,
                 "write_shards": index.write_shards if index else 0,
                 "digest": digest,
-                "shown": orjson.loads(counts.shown),
+                **_key(index or table, counts.shown),
                 "totals": counts.totals,
                 "units": {kind: sorted(each.items()) for kind, each in counts.by_second.items()},
             }
+
+
+def _key(keyed: Keyed, shown: str) -> dict[str, Any]:
+    is_truncated, *texts = orjson.loads(shown) or [False]
+    values = zip(keyed.partition_keys, texts, strict=True) if texts else ()
+    key = {name: {kind: str(text)} for (name, kind), text in values}
+    return {"key": key or None, "is_truncated": bool(is_truncated)}
 
 
 @contextmanager

@@ -48,9 +48,10 @@ class Call:
         given_id = self._header(Header.ID, _REQUEST_ID)
         self.request_id: str = given_id or event["requestContext"]["requestId"]
         seconds = min(seconds_left - _ANSWERING_SECONDS, MAX_SECONDS)
+        self._received_at: float = event["requestContext"].get("requestTimeEpoch", 0) / 1000
         if asked := self._header(Header.TIMEOUT, _SECONDS):
             # The caller's clock has been running through any cold start.
-            waited = clock.time() - event["requestContext"]["requestTimeEpoch"] / 1000
+            waited = clock.time() - self._received_at
             seconds = min(seconds, float(asked) - max(waited, 0))
         self.deadline = clock.monotonic() + seconds
         self.route = "unknown"
@@ -107,7 +108,13 @@ class Call:
         forward = "never" not in self.headers.words(Header.FORWARD)
         use_cache = self.headers.allow_cache
         return Request(
-            operation, params, self.deadline, use_cache, self.request_id, forward=forward
+            operation,
+            params,
+            self.deadline,
+            use_cache,
+            self.request_id,
+            forward=forward,
+            received_at=self._received_at,
         )
 
     def send(self, operation: str, params: Params) -> Params:

@@ -20,7 +20,7 @@ from sunward.core import (
     message_of,
     status_of,
 )
-from sunward.protocol import PROBLEM_MEMBER, Code
+from sunward.protocol import PROBLEM_MEMBER, Code, plain_item
 
 RETRY_SOON = {"Retry-After": "1"}
 
@@ -108,5 +108,9 @@ def _throttled(causes: list[Diagnosis]) -> Problem:
         " ".join(cause.explanation for cause in causes),
         " ".join(["Nothing changed. Try again later.", *(cause.remedy for cause in causes)]),
         RETRY_SOON,
-        causes=[{name: getattr(cause, name) for name in fields} for cause in causes],
+        causes=[
+            {name: getattr(cause, name) for name in fields}
+            | {"key": cause.key and plain_item(cause.key)}
+            for cause in causes
+        ],
     )

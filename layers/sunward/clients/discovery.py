@@ -87,7 +87,12 @@ def _table(description: Params, caching: TableCache) -> Table:
         stamp = shard_attribute(name := described["IndexName"])
         visible = tuple(each for each in key(described, "HASH") if each.name != stamp)
         keys = visible or key(described, "HASH"), key(described, "RANGE")
-        return Index(name, *keys, is_local=is_local, shows_stamp=stamp in types)
+        projection = described.get("Projection", {})
+        is_whole = projection.get("ProjectionType", "ALL") == "ALL"
+        projected = None if is_whole else tuple(projection.get("NonKeyAttributes", ()))
+        return Index(
+            name, *keys, is_local=is_local, shows_stamp=stamp in types, projected=projected
+        )
 
     described = description.get("GlobalSecondaryIndexes", ())
     deleting = {each["IndexName"] for each in described if each.get("IndexStatus") == "DELETING"}

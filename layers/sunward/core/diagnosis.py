@@ -1,12 +1,14 @@
 """What a throttling error says, and what to do about it."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Literal
+from binascii import a2b_base64
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from botocore.exceptions import ClientError
 
 from sunward.core.errors import details, is_throttle
+from sunward.core.wire import to_base64
 
 Limit = Literal["provisioned", "on-demand-maximum", "key-range", "account-quota", "unknown"]
 
@@ -26,6 +28,9 @@ _CAUSES: dict[Limit, str] = {
 _REASON = re.compile(r"(?:Table|Index)(Read|Write)(\w+)")
 _RESOURCE = re.compile(r":table/([^/]+)(?:/index/([^/]+))?")
 
+_KEYS_MEMBER = "ThrottledKeys"
+"""Sunward adds it to an error. It holds only text, so that `error.response` is still valid JSON."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
@@ -40,6 +45,11 @@ class Diagnosis:
     via_dax: bool = False
     others: tuple["Diagnosis", ...] = ()
     """The error's further reasons, when it has several."""
+    key: dict[str, dict[str, Any]] | None = field(default=None, repr=False, compare=False)
+    """The request's own partition key in that table or index, as in `{"status": {"S": "new"}}`.
+
+    None unless a Sunward client sent the request, and it shows exactly one.
+    """
 
     @property
     def remedy(self) -> str:
@@ -95,10 +105,39 @@ def diagnose(error: BaseException) -> Diagnosis | None:
         return None
     response = details(error)
     reasons = response.get("ThrottlingReasons") or response.get("throttlingReasons") or [{}]
-    first, *others = dict.fromkeys(
+    causes = dict.fromkeys(
         _from_reason(each.get("reason"), each.get("resource") or "") for each in reasons
     )
+    keys = {
+        (each["TableName"], each.get("IndexName")): dict(map(_typed, each["Attributes"]))
+        for each in response.get(_KEYS_MEMBER, ())
+    }
+    first, *others = (replace(each, key=keys.get((each.table, each.index))) for each in causes)
     return replace(first, via_dax=bool(response.get("ViaDax")), others=tuple(others))
+
+
+def add_key(error: ClientError, cause: Diagnosis, key: dict[str, dict[str, Any]]) -> None:
+    """So that `diagnose` finds it, in this process or beyond a forward."""
+    attributes = [
+        {"Name": name, "Type": kind, "Value": _as_text(kind, content)}
+        for name, value in key.items()
+        for kind, content in value.items()
+    ]
+    index = {"IndexName": cause.index} if cause.index else {}
+    entry = {"TableName": cause.table, **index, "Attributes": attributes}
+    if entry not in (entries := details(error).setdefault(_KEYS_MEMBER, [])):
+        entries.append(entry)
+
+
+def _as_text(kind: str, content: Any) -> str:
+    if kind != "B":
+        return str(content)
+    return to_base64(content.encode() if isinstance(content, str) else content)
+
+
+def _typed(attribute: dict[str, str]) -> tuple[str, dict[str, Any]]:
+    kind, text = attribute["Type"], attribute["Value"]
+    return attribute["Name"], {kind: a2b_base64(text) if kind == "B" else text}
 
 
 def _from_reason(reason: str | None, resource: str) -> Diagnosis:

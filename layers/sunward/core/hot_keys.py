@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 
 from sunward.core.schema import Table
 
+ITEM_GROUPS = tuple(f"items-{number}" for number in range(8))
+"""Writes are counted by a hash of their item too, which shows if nearly all are to one item."""
+
 
 class CountedKey(NamedTuple):
     """One partition key value of a table or an index, for reads or for writes."""
@@ -21,8 +24,8 @@ class HotKeys(Protocol):
     """Counts that every process in a region adds to. Neither method raises."""
 
     def add(
-        self, key: CountedKey, at: float, units: Mapping[str, int], totals: Mapping[str, int]
+        self, key: CountedKey, at: float, kind: str, units: int, totals: Mapping[str, int]
     ) -> None:
-        """`units` are kept for the second of `at`, and `totals` only summed. Does no I/O."""
+        """`units` are kept by kind and second, and `totals` only summed. Does no I/O."""
 
     def send_if_due(self, deadline: float) -> None: ...

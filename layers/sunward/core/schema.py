@@ -41,6 +41,8 @@ class Index:
     """It lies in its table's partitions, so it never lags and can be read strongly."""
     shows_stamp: bool = False
     """A standalone client has no config, so it treats a sharded index as an ordinary one."""
+    projected: tuple[str, ...] | None = None
+    """The attributes that an entry has besides the keys. None is all of them."""
 
     @cached_property
     def key(self) -> tuple[KeyAttribute, ...]:

@@ -201,9 +201,10 @@ def throttled(
 
     catalog = opened.catalog if opened else FixedCatalog(settings.tables.values())
     counters = opened.counters if opened else None
+    hot_keys = opened.store.hot_keys if opened and opened.store else None
     config: Any = dynamodb.client.meta.config
     attempts = config.retries.get("total_max_attempts")
-    return ThrottleStage(through or dynamodb, catalog, meter, clock, counters, attempts)
+    return ThrottleStage(through or dynamodb, catalog, meter, clock, counters, attempts, hot_keys)
 
 
 def open_dynamodb(

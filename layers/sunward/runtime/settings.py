@@ -186,4 +186,5 @@ def _index(name: str, index: Mapping[str, Any]) -> Index:
         index["shards"],
         index["write_shards"],
         index["is_local"],
+        projected=tuple(index["projected"]) if "projected" in index else None,
     )

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sunward.config.schema import MAX_SHARDS, Config, IndexConfig, TableConfig
+from sunward.config.checks.shards import PARTITION_WRITES, how_to_shard, shard_writes, shards_needed
+from sunward.config.schema import Config, IndexConfig, TableConfig
 from sunward.core.modes import Engine
 from sunward.core.options import caching_of
 
@@ -14,9 +15,6 @@ _REGION_SETS = (
     {"ap-northeast-1", "ap-northeast-2", "ap-northeast-3"},
 )
 _DAX_ZONES = 3
-_PARTITION_WRITES = 1000
-# Bursts exceed an average, and two shards can land on one partition.
-_SHARD_WRITES = _PARTITION_WRITES // 2
 
 
 class Advice(NamedTuple):
@@ -198,29 +196,18 @@ def _shards_needed(where: str, index: IndexConfig) -> Iterator[Advice]:
         return
     # Rounded first, or 25,000 * 0.14 would be a little over 3,500.
     busiest = math.ceil(round(index.expected_writes * index.busiest_key_share, 6))
-    needed = math.ceil(busiest / _SHARD_WRITES)
+    needed = shards_needed(busiest)
     finding = (
         f"Its busiest key takes {busiest:,} write units a second, so it needs "
         f"{f'{needed:,} shards' if needed > 1 else 'no shards'}. It has {index.shards or 'none'}. "
-        f"That allows each shard {_SHARD_WRITES} of a partition's {_PARTITION_WRITES:,} units, and "
-        "assumes that expected_writes is the peak of all regions together, with a change to "
+        f"That allows each shard {shard_writes():g} of a partition's {PARTITION_WRITES:,} units, "
+        "and assumes that expected_writes is the peak of all regions together, with a change to "
         "the index's key counted twice."
     )
     if needed <= (index.shards or 1):
         yield Advice("enough-shards", where, finding)
         return
-    if needed > MAX_SHARDS:
-        fix = f"An index can have {MAX_SHARDS} shards: choose a partition key with more values."
-    elif index.shards:
-        fix = (
-            f"Set shards = {needed}. If the index is deployed, also set write_shards = "
-            f"{index.write_shards or index.shards}, and remove that in a second deploy."
-        )
-    else:
-        fix = (
-            f"Set shards = {needed}. If the index is deployed, its key cannot change: "
-            "add a sharded one beside it, and backfill."
-        )
+    fix = how_to_shard(needed, index.write_shards or index.shards)
     yield Advice("too-few-shards", where, finding, fix)
 
 

@@ -58,10 +58,12 @@ def _table(config: Config, name: str, table: TableConfig) -> dict[str, Any]:
 
 
 def _index(index: IndexConfig, is_local: bool) -> dict[str, Any]:
+    projected = index.projection if isinstance(index.projection, list) else []
     return {
         "partition_keys": list(map(list, index.partition_keys)),
         "sort_keys": list(map(list, index.sort_keys)),
         "shards": index.shards or 0,
         "write_shards": index.write_shards or index.shards or 0,
         "is_local": is_local,
+        **({} if index.projection == "all" else {"projected": projected}),
     }

@@ -107,7 +107,7 @@ class SharedHotKeys:
         self._checked_at = self._clock.time()
 
     def add(
-        self, key: CountedKey, at: float, units: Mapping[str, int], totals: Mapping[str, int]
+        self, key: CountedKey, at: float, kind: str, units: int, totals: Mapping[str, int]
     ) -> None:
         window, second = divmod(int(at), WINDOW_SECONDS)
         name = self._keys.hot(key.table, key.index_name, key.access, window)
@@ -119,8 +119,8 @@ class SharedHotKeys:
                     lightest = min(summary, key=lambda digest: summary[digest].weight)
                     line.weight = summary.pop(lightest).weight
                 summary[key.digest] = line
-            line.weight += max(units.values())
-            line.counts.update({f"{kind}@{second}": n for kind, n in units.items()})
+            line.weight += units
+            line.counts[f"{kind}@{second}"] += units
             line.counts.update(totals)
 
     def send_if_due(self, deadline: float) -> None:

@@ -29,6 +29,20 @@ class ThrottleKey(NamedTuple):
     partition: bytes
     """`ALL_PARTITIONS` for the limits on all of a table or an index."""
 
+    @property
+    def table_name(self) -> str:
+        return self.arn.rpartition("/")[2]
+
+
+class Throttle(NamedTuple):
+    """An attempt that DynamoDB refused, or that the pacer held back."""
+
+    request: Request
+    """Only the items that were refused, where DynamoDB says which."""
+    why: Diagnosis
+    at: float
+    held_for: ThrottleKey | None = None
+
 
 def keys_used(request: Request, catalog: Catalog) -> Counter[ThrottleKey]:
     """Counts the request's items under each throttle key."""
@@ -36,10 +50,10 @@ def keys_used(request: Request, catalog: Catalog) -> Counter[ThrottleKey]:
     with suppress(*MALFORMED):
         for write in writes_in(request.operation, request.params):
             if table := if_describable(catalog, write.table_name, request):
-                keys.update(_written(table, write))
+                keys.update(keys_written(table, write))
         for name, read in reads_in(request.params) if request.operation in READS else ():
             if table := if_describable(catalog, name, request):
-                keys.update(_read(table, read))
+                keys.update(keys_read(table, read))
     return keys
 
 
@@ -61,7 +75,7 @@ def table_partitions(request: Request, catalog: Catalog) -> set[ThrottleKey]:
     return {key for key in keys_used(request, catalog) if key.partition and not key.index_name}
 
 
-def _written(table: Table, write: Write) -> Iterator[ThrottleKey]:
+def keys_written(table: Table, write: Write) -> Iterator[ThrottleKey]:
     """A local index shares its table's partitions and capacity, so it has no keys of its own."""
 
     def value_of(name: str) -> Value | None:
@@ -77,7 +91,7 @@ def _written(table: Table, write: Write) -> Iterator[ThrottleKey]:
             yield from _keys_for(table, index, "write", value_of)
 
 
-def _read(table: Table, read: Params) -> Iterator[ThrottleKey]:
+def keys_read(table: Table, read: Params) -> Iterator[ThrottleKey]:
     if keys := keys_in(read):
         for key in keys:
             yield from _keys_for(table, None, "read", key.__getitem__)

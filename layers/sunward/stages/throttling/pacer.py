@@ -40,7 +40,7 @@ class Turn(NamedTuple):
 
 class HeldBack(Exception):
     def __init__(self, key: ThrottleKey, error: ClientError, seconds: float) -> None:
-        self.table = key.arn.rpartition("/")[2]
+        self.key = key
         self.error = error
         """DynamoDB's last error for this throttle key, raised if the caller runs out of time."""
         self.seconds = seconds

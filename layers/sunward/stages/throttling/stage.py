@@ -2,7 +2,9 @@
 
 import logging
 import random
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -13,8 +15,12 @@ from sunward.core.errors import WriteConflict, may_have_applied, never_sent, thr
 from sunward.core.operations import WRITES, tables_in, with_token
 from sunward.core.pipeline import Counters, Meter, Reply, Request, Stage
 from sunward.core.schema import Catalog
-from sunward.stages.throttling.keys import ThrottleKey
+from sunward.stages.throttling.keys import Throttle, ThrottleKey
 from sunward.stages.throttling.pacer import HeldBack, Pacer
+
+if TYPE_CHECKING:
+    from sunward.core.hot_keys import HotKeys
+    from sunward.stages.throttling.demand import DemandCounter
 
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
@@ -41,6 +47,8 @@ class _Attempts:
         """The keys that have throttled this request."""
         self.cancellation: ClientError | None = None
         """DynamoDB's last answer to a throttled transaction, with a reason for each entry."""
+        self.throttles: list[Throttle] = []
+        self.arrived_at = request.received_at or clock.time()
         self._most = most
         self._clock = clock
         self._backoffs = 0
@@ -105,8 +113,12 @@ class ThrottleStage:
         clock: Clock,
         counters: Counters | None = None,
         max_attempts: int | None = None,
+        hot_keys: "Callable[[], HotKeys] | None" = None,
     ) -> None:
         self._following = following
+        self._catalog = catalog
+        self._hot_keys = hot_keys
+        self._demand: DemandCounter | None = None
         self._pacer = Pacer(catalog, counters, clock)
         self._reporter = Reporter(meter, clock)
         self._clock = clock
@@ -120,7 +132,27 @@ class ThrottleStage:
             attempts.count += 1
             error, pause = self._attempt(attempts)
             if pause is None or not attempts.wait(pause):
+                if attempts.throttles or (self._demand and self._demand.is_active):
+                    self._account_for(request, attempts, error, is_done=not (error or pause))
                 return attempts.outcome(error)
+
+    def _account_for(
+        self, request: Request, attempts: _Attempts, error: Exception | None, is_done: bool
+    ) -> None:
+        """Imports late: a process that is never throttled needs none of this."""
+        from sunward.stages.throttling.blame import add_own_keys
+        from sunward.stages.throttling.demand import DemandCounter, Outcome
+
+        if isinstance(error, ClientError):
+            add_own_keys(error, attempts.request, self._catalog)
+        if not self._hot_keys:
+            return
+        self._demand = self._demand or DemandCounter(self._catalog, self._hot_keys(), self._clock)
+        response = attempts.partial.response if attempts.partial else None
+        left = None if is_done else attempts.request
+        self._demand.count(
+            Outcome(request, attempts.arrived_at, attempts.throttles, response, left)
+        )
 
     def _attempt(self, attempts: _Attempts) -> tuple[Exception | None, float | None]:
         """Returns the error, if any, and the pause before a retry, or None for no retry."""
@@ -128,7 +160,9 @@ class ThrottleStage:
         try:
             turn = self._pacer.take_turn(request, attempts.keys)
         except HeldBack as held:
-            self._reporter.held_back(held.table)
+            self._reporter.held_back(held.key.table_name)
+            why = diagnose(held.error) or Diagnosis()
+            attempts.throttles.append(Throttle(request, why, self._clock.time(), held.key))
             return attempts.cancellation or held.error, held.seconds
         try:
             cutoff = request.before_attempt()
@@ -139,12 +173,16 @@ class ThrottleStage:
             if isinstance(error, ClientError) and (diagnosis := diagnose(error)):
                 if entries := throttled_entries(error):
                     attempts.cancellation, request = error, _only(request, entries)
-                self._reporter.throttled(request, diagnosis)
+                self._throttled(attempts, request, diagnosis)
                 attempts.keys |= self._pacer.note(request, turn, error, diagnosis)
                 return error, attempts.backoff()
             return error, attempts.backoff() if attempts.failed(error) else None
-        self._reporter.throttled(attempts.request, Diagnosis())  # unprocessed items have no reason
+        self._throttled(attempts, attempts.request, Diagnosis())  # unprocessed items have no reason
         return None, attempts.backoff()
+
+    def _throttled(self, attempts: _Attempts, refused: Request, why: Diagnosis) -> None:
+        self._reporter.throttled(refused, why)
+        attempts.throttles.append(Throttle(refused, why, self._clock.time()))
 
 
 def _only(transaction: Request, positions: list[int]) -> Request:

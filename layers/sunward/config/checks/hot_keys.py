@@ -1,0 +1,175 @@
+"""What the counts of a throttled key value say, and what would cure it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+from sunward.config.checks.shards import (
+    PARTITION_WRITES,
+    how_to_shard,
+    shard_writes,
+    shards_needed,
+)
+from sunward.config.schema import MAX_SHARDS
+from sunward.core.diagnosis import THROTTLING_REASONS, Limit, remedy
+from sunward.core.hot_keys import ITEM_GROUPS
+
+# Less throttling than this says nothing of what a partition takes.
+_FEWEST_REQUESTS = 20
+_FEWEST_SECONDS = 3
+_LEAST_SHARE = 0.1
+
+_NEARLY_ALL = 0.9
+
+
+@dataclass(kw_only=True)
+class HotKey:
+    """The counts of one key value. A write counts as its write units, and a read as one."""
+
+    index: str | None
+    access: str
+    is_known: bool
+    is_local: bool
+    shards: int
+    write_shards: int
+    has_unknown_writes: bool = False
+    """Its index also throttled writes whose key value is not known, which may be this one."""
+    totals: Counter[str] = field(default_factory=Counter)
+    units: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    """The "demand", and what was "accepted" and "throttled", each by second."""
+
+    @property
+    def limits(self) -> list[Limit]:
+        """Those that DynamoDB named, the most frequent first."""
+        named = [limit for limit in THROTTLING_REASONS if self.totals[limit]]
+        return sorted(named, key=lambda limit: -self.totals[limit])
+
+    @property
+    def peak(self) -> int:
+        return max(self.units["demand"].values(), default=0)
+
+    @property
+    def accepted(self) -> float | None:
+        """In a second, while it was throttled. None if that was too brief or too rare to tell."""
+        if self.totals["throttled"] < _FEWEST_REQUESTS or not self._seconds or not self.is_known:
+            return None
+        accepted = self._mean("accepted")
+        return accepted if self._mean("throttled") >= _LEAST_SHARE * accepted else None
+
+    @property
+    def callers_waited(self) -> bool:
+        """Callers that wait for each answer ask for no more than is accepted."""
+        return self.accepted is not None and self._mean("demand") * _NEARLY_ALL <= self.accepted
+
+    @property
+    def is_one_item(self) -> bool:
+        requests, busiest = self.totals["requests"], max(self.totals[each] for each in ITEM_GROUPS)
+        return requests >= _FEWEST_REQUESTS and busiest >= _NEARLY_ALL * requests
+
+    @property
+    def _seconds(self) -> list[int]:
+        """The first and the last second of throttling are only partly counted."""
+        seconds = sorted(self.units["throttled"])
+        return seconds[1:-1] if len(seconds) >= _FEWEST_SECONDS else []
+
+    def _mean(self, kind: str) -> float:
+        return fmean(self.units[kind][second] for second in self._seconds)
+
+
+class Cure(NamedTuple):
+    code: str
+    advice: str
+    shards: int | None = None
+    """None unless more shards would cure it."""
+    shard_writes: float | None = None
+    """The write units a second that each shard is allowed, if shards were worked out."""
+
+
+def cure_for(key: HotKey) -> Cure:
+    capacity = [
+        remedy(limit, key.access, in_index=bool(key.index) and not key.is_local)
+        for limit in key.limits
+        if limit != "key-range"
+    ]
+    if capacity and "key-range" not in key.limits:
+        return Cure("capacity", " ".join(["No key value is the cause, nor are shards.", *capacity]))
+    cure = _without_shards(key) or _with_shards(key)
+    also = ["It also met a limit that shards do not raise.", *capacity] if capacity else []
+    return cure._replace(advice=" ".join([cure.advice, *also]))
+
+
+def _without_shards(key: HotKey) -> Cure | None:
+    if not key.is_known:
+        what = "A scan has no key value."
+        if key.access == "write":
+            what = "A delete, or an update that does not set the index's key, does not show it."
+        return Cure("key-not-known", f"{what} So no number of shards can be worked out for these.")
+    is_shardable = key.index and not key.is_local and key.access == "write"
+    if not key.limits and not (is_shardable and shards_needed(key.peak) > (key.write_shards or 1)):
+        return Cure(
+            "no-reason",
+            "DynamoDB gave no reason, as with a batch or a transaction, so the cause may be "
+            f"another of the item's keys. {remedy('unknown', key.access, in_index=False)}",
+        )
+    if key.access == "read":
+        fix = "Cache these reads, or spread them over more keys."
+        return Cure("hot-reads", f"Shards do not cure reads: a query reads every shard. {fix}")
+    if not key.index:
+        fix = "Spread the writes over more partition keys."
+        return Cure("table-key", f"Only a global index has shards, and this is the table. {fix}")
+    if key.is_local:
+        fix = "Spread the writes over more partition keys, or use a global index."
+        return Cure("local-index", f"A local index shares its table's partitions. {fix}")
+    if key.is_one_item:
+        fix = "Write it less often, or split it into several items."
+        return Cure("one-item", f"Nearly all are writes of one item, which is in one shard. {fix}")
+    return None
+
+
+def _with_shards(key: HotKey) -> Cure:
+    present, partition = key.write_shards or 1, float(PARTITION_WRITES)
+    basis = f"a partition's {PARTITION_WRITES:,}"
+    # Where a partition took less than even a shard's allowance, the usual figure would not cure it.
+    if key.limits == ["key-range"] and key.accepted and key.accepted / present < shard_writes():
+        partition = key.accepted / present
+        basis = (
+            f"the {partition:,.1f} that {'each' if key.shards else 'its partition'} accepted "
+            f"while throttled. A partition usually takes {PARTITION_WRITES:,}"
+        )
+    needed, allowed = shards_needed(key.peak, partition), shard_writes(partition)
+    figures = (
+        f"Its demand peaked at {key.peak:,} write units a second, and a shard is allowed "
+        f"{round(allowed, 1):g}: half of {basis}."
+    )
+    shards: int | None = needed
+    if needed <= present:
+        code, shards = "enough-shards", None
+        fix = (
+            f"So {'its shards' if key.shards else 'one partition'} should be enough. The cause may "
+            "be a burst, another key value on the same partition, or writes that were not counted."
+        )
+    elif needed > MAX_SHARDS:
+        code, shards = "too-many-shards", None
+        fix = f"That takes {needed:,} shards. {how_to_shard(needed, key.write_shards)}"
+    elif needed <= key.shards:
+        code = "remove-write-shards"
+        fix = f"It has {key.shards} shards, but writes use {present}. Remove write_shards."
+    else:
+        code = "raise-shards" if key.shards else "new-index"
+        fix = f"It has {key.shards or 'no'} shards. {how_to_shard(needed, key.write_shards)}"
+    return Cure(code, " ".join([figures, fix, *_caveats(key)]), shards, allowed)
+
+
+def _caveats(key: HotKey) -> Iterator[str]:
+    if not key.limits:
+        yield "DynamoDB gave no reason, so something else may be throttling it too."
+    if key.callers_waited:
+        yield "Callers sent about what was accepted. If they were waiting, they want more."
+    if unsized := key.totals["unsized"]:
+        yield f"{unsized:,} of the writes did not show their item's size, and may cost more."
+    if key.has_unknown_writes:
+        yield "The writes whose key value is not known may add to it."
+    if key.totals["moves"]:
+        yield "An update that sets this value also writes to the one before, which is not known."

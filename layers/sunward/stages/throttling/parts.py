@@ -1,0 +1,180 @@
+"""What each item of a request asks of its table and indexes, as far as the request shows it."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+from sunward.core.expressions import MAX_EXPRESSION_LENGTH, queried_key
+from sunward.core.operations import READS, Write, keys_in, reads_in, writes_in
+from sunward.core.pipeline import Params, Request
+from sunward.core.schema import Catalog, Index, Table, if_describable
+from sunward.core.values import Item, identity, item_size
+from sunward.stages.throttling.keys import ThrottleKey, keys_read, keys_written
+
+_WRITE_UNIT_BYTES = 1024
+
+# A whole attribute set to a plain value: not `a.b = :v`, nor `a = :v + b`.
+_ASSIGNMENT = re.compile(
+    r"(?:(?<![\w#:])SET(?!\w)|,)\s*+(#?\w++)\s*+=\s*+(:\w++)\s*+(?![+-])", re.IGNORECASE
+)
+_NAME = re.compile(r"(?<![\w#:.])#?\w+")
+
+
+@dataclass
+class ReadPart:
+    """One key of a read, or all of a query or a scan. An `index` of None is the table."""
+
+    table: Table
+    params: Params
+    item_key: Item | None
+    access = "read"
+
+    @cached_property
+    def id(self) -> tuple[str, bytes]:
+        return self.table.name, identity(self.table.key, self.item_key) if self.item_key else b""
+
+    def throttle_keys(self) -> Iterator[ThrottleKey]:
+        return keys_read(self.table, {"Key": self.item_key} if self.item_key else self.params)
+
+    def partition_key(self, index: Index | None) -> Item | None:
+        attributes = (index or self.table).partition_keys
+        if not self.item_key:
+            return queried_key(self.params, attributes)
+        return None if index else {name: self.item_key[name] for name, _ in attributes}
+
+    def uses(self, index: Index | None) -> bool:
+        return index is self.table.global_indexes.get(self.params.get("IndexName", ""))
+
+    may_use = uses
+
+
+@dataclass
+class WritePart:
+    """One item of a write. An `index` of None is the table."""
+
+    table: Table
+    write: Write
+    in_transaction: bool
+    returned: Item | None
+    """The whole item, if DynamoDB's answer to an update or a delete had it."""
+    access = "write"
+
+    @cached_property
+    def id(self) -> tuple[str, bytes]:
+        return self.table.name, identity(self.table.key, self.write.attributes)
+
+    def throttle_keys(self) -> Iterator[ThrottleKey]:
+        return keys_written(self.table, self.write)
+
+    def partition_key(self, index: Index | None) -> Item | None:
+        if index and not index.is_local and self._is_outside(index):
+            return None
+        key = {name: self._item.get(name) for name, _ in (index or self.table).partition_keys}
+        return cast(Item, key) if all(key.values()) else None
+
+    def uses(self, index: Index | None) -> bool:
+        """Whether it changes its entry in the index, under a key that is known."""
+        if not index:
+            return True
+        if self._is_outside(index) or not self.partition_key(index):
+            return False
+        if self.write.action != "Update" or index.projected is None:
+            return True
+        return not self._named.isdisjoint(self._entry_names(index))
+
+    def may_use(self, index: Index | None) -> bool:
+        return not (index and self._is_outside(index))
+
+    def units(self, index: Index | None) -> int:
+        """Write units, which are too few unless `is_sized`. A local index draws on its table."""
+        if index and not index.is_local:
+            moves = self._named.intersection(name for name, _ in index.sort_keys)
+            return self._entry_units(index) * (2 if moves and not self.sets_key(index) else 1)
+        local = [each for each in self.table.indexes.values() if each.is_local and self.uses(each)]
+        own = _units(self._item) * (2 if self.in_transaction else 1)
+        return own + sum(map(self._entry_units, local))
+
+    def is_sized(self, index: Index | None) -> bool:
+        return self._is_whole or bool(index and not index.is_local and index.projected == ())
+
+    def sets_key(self, index: Index | None) -> bool:
+        """Whether it is an update that may also remove its entry from another key value."""
+        return bool(index and self._named.intersection(name for name, _ in index.partition_keys))
+
+    @property
+    def _is_whole(self) -> bool:
+        return self.write.action == "Put" or self.returned is not None
+
+    def _is_outside(self, index: Index) -> bool:
+        if self.write.action == "ConditionCheck":
+            return True
+        lacks_stamp = index.shows_stamp and index.shard_attribute not in self._item
+        return self._is_whole and (lacks_stamp or not index.holds(self._item))
+
+    def _entry_names(self, index: Index) -> set[str]:
+        return {name for name, _ in (*self.table.key, *index.key)}.union(index.projected or ())
+
+    def _entry_units(self, index: Index) -> int:
+        names = self._item.keys() if index.projected is None else self._entry_names(index)
+        return _units({name: value for name, value in self._item.items() if name in names})
+
+    @cached_property
+    def _item(self) -> Item:
+        """The attributes that are known."""
+        if self._is_whole:
+            return self.returned or self.write.attributes
+        params = self.write.params
+        assigned = {
+            self._attribute(name): params["ExpressionAttributeValues"][value]
+            for name, value in _ASSIGNMENT.findall(self._expression)
+        }
+        for name, update in params.get("AttributeUpdates", {}).items():
+            if update.get("Action", "PUT") == "PUT":
+                assigned[name] = update["Value"]
+        return assigned | self.write.attributes
+
+    @cached_property
+    def _named(self) -> set[str]:
+        """Every attribute that an update may change."""
+        names = map(self._attribute, _NAME.findall(self._expression))
+        return {*names, *self.write.params.get("AttributeUpdates", ())}
+
+    @property
+    def _expression(self) -> str:
+        expression: str = self.write.params.get("UpdateExpression", "")
+        return expression[:MAX_EXPRESSION_LENGTH]
+
+    def _attribute(self, name: str) -> str:
+        return str(self.write.params.get("ExpressionAttributeNames", {}).get(name, name))
+
+
+Part = ReadPart | WritePart
+
+
+def parts_of(request: Request, catalog: Catalog, response: Params | None = None) -> list[Part]:
+    """Raises one of `MALFORMED`, as may a part's methods."""
+    operation, params = request.operation, request.params
+    if operation in READS:
+        return [
+            ReadPart(table, read, key)
+            for name, read in reads_in(params)
+            if (table := if_describable(catalog, name, request))
+            for key in keys_in(read) or (None,)
+        ]
+    is_whole = (operation, params.get("ReturnValues")) in (
+        ("UpdateItem", "ALL_NEW"),
+        ("DeleteItem", "ALL_OLD"),
+    )
+    returned = response.get("Attributes") if response and is_whole else None
+    return [
+        WritePart(table, write, operation == "TransactWriteItems", returned)
+        for write in writes_in(operation, params)
+        if (table := if_describable(catalog, write.table_name, request))
+    ]
+
+
+def _units(item: Item) -> int:
+    return math.ceil(item_size(item) / _WRITE_UNIT_BYTES) or 1
