@@ -6,9 +6,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from sunward.config.checks import HotKey, cure_for
 from sunward.core import concurrently
@@ -21,6 +18,7 @@ Json = dict[str, Any]
 
 _ANSWER_SECONDS = 12
 _SHOWN_DIGEST = 8
+_TITLES = ["Throttled", "Peak", "Accepted", "Shards", "Limit", "Region", "Last, UTC", "Key"]
 
 
 @click.command(cls=LocalOptionCommand)
@@ -36,7 +34,7 @@ def hot(table: str | None, as_json: bool, config_path: Path, local: int | None) 
     target = find_target(config_path, local)
     answers, failures = _ask_regions(target, table)
     if not answers:
-        raise click.ClickException("\n".join(failures.values()))
+        raise click.ClickException("\n".join(dict.fromkeys(failures.values())))
     seconds = min(answer["seconds"] for answer in answers.values())
     keys = _merged(answers)
     if as_json:
@@ -48,8 +46,8 @@ def hot(table: str | None, as_json: bool, config_path: Path, local: int | None) 
         what = "throttled" if keys else f"nothing{f' in {table}' if table else ''} was throttled"
         click.echo(f"{target.kind}: {what} {where}.")
         _show(keys)
-    for failure in failures.values():
-        click.echo(f"{failure} Its counts are missing.", err=True)
+    for region, failure in failures.items():
+        click.echo(f"The counts of {region} are missing. {failure}", err=True)
 
 
 def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], dict[str, str]]:
@@ -63,6 +61,8 @@ def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], di
         except RequestFailed as error:
             if error.code == Code.UNKNOWN_ROUTE:
                 return f"{region} runs a release that counts no key values. Deploy this one there."
+            if error.code in (Code.UNKNOWN_TABLE, Code.NOT_SUPPORTED):  # alike in every region
+                return error.message.removeprefix(f"{region}: ")
             if error.code == GatewayCode.ACCESS_DENIED:
                 return f"{error.message} Key values need {route.policy_paths(head=False)[0]}."
             return error.message
@@ -121,44 +121,33 @@ def _report(by_region: Mapping[str, Json], has_unknown_writes: bool) -> Json:
 
 
 def _show(keys: Iterable[Json]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
     for (table, index, access), group in groupby(keys, _place):
         listed = list(group)
         unit = "write units" if access == "write" else "requests"
         click.echo(f"\n{table}{f', index {index}' if index else ''}: {access}s, in {unit} a second")
-        rows = Table(box=None, pad_edge=False)
-        for title in (
-            "Key",
-            "Region",
-            "Limit",
-            "Throttled",
-            "Peak",
-            "Accepted",
-            "Shards",
-            "Last, UTC",
-        ):
-            rows.add_column(title, overflow="fold")
-        for key in listed:
-            rows.add_row(*map(Text, _cells(key)))
-        console.print(rows)
+        # The key comes last and is never folded, so that it can be searched for and copied.
+        rows = [_TITLES, *map(_cells, listed)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for *cells, text in rows:
+            click.echo("  ".join([*map(str.ljust, cells, widths), text]))
         # One line for each kind of cure, from the key value that needs the most.
         neediest = sorted(listed, key=lambda key: -(key["shards_needed"] or 0))
         for code in dict.fromkeys(key["cure"] for key in neediest):
             first, *others = (key for key in neediest if key["cure"] == code)
-            more = f", the busiest of {len(others) + 1} like it" if others else ""
+            more = f" (first of {len(others) + 1})" if others else ""
             click.echo(f"{_key_text(first)}{more}: {first['advice']}")
 
 
 def _cells(key: Json) -> list[str]:
     return [
-        _key_text(key),
-        "\n".join(key["regions"]),
-        "\n".join(key["limits"]),
         f"{key['throttled']:,}/{key['requests']:,}",
         f"{key['peak_demand']:,}",
         "-" if key["accepted"] is None else f"{key['accepted']:,g}",
         str(key["shards_needed"] or "-"),
-        key["last_throttled"][11:19],
+        ",".join(key["limits"]),
+        ",".join(key["regions"]),
+        key["last_throttled"].partition("T")[2].removesuffix("Z"),
+        _key_text(key),
     ]
 
 

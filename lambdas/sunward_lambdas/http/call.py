@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from sunward.core import WRITES, Clock, Params, Reply, Request, Stage
-from sunward.protocol import MAX_BODY_BYTES, Code, Header, function_cors
+from sunward.protocol import MAX_BODY_BYTES, Code, Function, Header, function_cors
 from sunward.runtime import Settings
 from sunward_lambdas.http.headers import Headers, decoded
 from sunward_lambdas.http.key_access import check_key_access
@@ -53,6 +53,8 @@ class Call:
             # The caller's clock has been running through any cold start.
             waited = clock.time() - self._received_at
             seconds = min(seconds, float(asked) - max(waited, 0))
+            if before := self._header(Header.WAITED, _SECONDS):  # only a forward has both
+                self._received_at -= min(float(before), Function.API.timeout)
         self.deadline = clock.monotonic() + seconds
         self.route = "unknown"
         self.table: str | None = None

@@ -55,7 +55,7 @@ class Request:
     is_marked: bool = False
     """The cache met a marker for this read, which its caller did not ask to be a strong one."""
     received_at: float = 0
-    """When API Gateway received it, by the wall clock. 0 if it came another way."""
+    """When it first reached an API Gateway, by the wall clock. 0 if it came another way."""
 
     def attempt_limit(self, now: float) -> float:
         """When to give up on an attempt that begins now."""

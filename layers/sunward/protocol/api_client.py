@@ -81,6 +81,7 @@ class ApiClient:
         body: bytes = b"",
         headers: Mapping[str, str] | None = None,
         seconds: float | None = None,
+        signed: bool = True,
     ) -> AWSResponse:
         """`path` may have a query. `seconds` bounds the whole exchange.
 
@@ -90,7 +91,7 @@ class ApiClient:
         url = parse_url(self.url + path).url
         request = AWSRequest(method, url, dict(headers or {}), body or None)
         request.context["read_timeout"] = seconds
-        if self._session:
+        if self._session and signed:
             credentials: Any = self._session.get_credentials()
             if credentials is None:
                 raise NoCredentialsError

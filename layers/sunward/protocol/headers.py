@@ -20,3 +20,4 @@ class Header:
     OPERATION = "Sunward-Operation"  # API Gateway does not promise to pass X-Amz-Target on
     VERSION = "Sunward-Version"  # tells a region that forwarded the request what the owner hid
     TIMEOUT = "Sunward-Timeout"  # seconds allowed for the response
+    WAITED = "Sunward-Waited"  # seconds since a forwarded request reached its first region

@@ -61,7 +61,8 @@ class HotKey:
     @property
     def callers_waited(self) -> bool:
         """Callers that wait for each answer ask for no more than is accepted."""
-        return self.accepted is not None and self._mean("demand") * _NEARLY_ALL <= self.accepted
+        asked = [units for second in self._seconds if (units := self.units["demand"][second])]
+        return bool(asked and self.accepted and fmean(asked) * _NEARLY_ALL <= self.accepted)
 
     @property
     def is_one_item(self) -> bool:

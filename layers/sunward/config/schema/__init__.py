@@ -5,6 +5,7 @@ from sunward.config.schema.api import ApiConfig
 from sunward.config.schema.export import settings_json
 from sunward.config.schema.front_door import CONTINENT_CODES, OWNER_NAME, DnsName, DomainConfig
 from sunward.config.schema.root import (
+    ALARM_TOPIC_OUTPUT,
     API_URL_OUTPUT,
     DEFAULT_ZONES,
     QUORUM_SIZE,

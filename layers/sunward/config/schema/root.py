@@ -31,7 +31,8 @@ RECOVERY_REGION = "us-east-1"
 """CloudFormation has Application Recovery Controller's types in few regions."""
 
 API_URL_OUTPUT = "ApiUrl"
-"""The stack output from which the CLI reads a region's API URL."""
+ALARM_TOPIC_OUTPUT = "AlarmTopicArn"
+"""The outputs of a region's stack that commands read."""
 
 Name = Annotated[
     str,

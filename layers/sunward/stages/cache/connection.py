@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, groupby
 from typing import Any, TypeVar
 
@@ -73,6 +74,12 @@ class Connection:
         if commands:
             self._guarded(self.servers.send, commands, deadline)
 
+    def offer(self, commands: Sequence[Command]) -> None:
+        """For commands that are not worth a wait, a warning or an open breaker. Never raises."""
+        if commands and self._clock.monotonic() >= self._open_until:
+            with suppress(CacheUnreachable):
+                self._briefly(self.servers.send, commands)
+
     def delete_matching(self, pattern: str, deadline: float) -> tuple[int, bool]:
         """Returns the number deleted, and whether it finished in time. Holds and markers stay."""
         deleted, kept, pages = 0, (HOLD.encode(), MARKER.encode()), self.servers.scan(pattern)
@@ -91,7 +98,7 @@ class Connection:
             if now < self._open_until:
                 if not urgent:
                     raise CacheUnreachable("it failed a moment ago")
-                return self._while_open(call, argument)
+                return self._briefly(call, argument)
             self._open_until = now + open_for
         # Half of what is left at most, so that the table has time to answer.
         seconds = min(self._timeout, max((deadline - now) / 2, self._shortest))
@@ -102,12 +109,12 @@ class Connection:
             self._failed(error, open_for)
             raise CacheUnreachable(type(error).__name__) from None
         if open_for:
-            self._open_seconds = 0.0
+            self._open_seconds = self._open_until = 0.0
             logger.info("The cache is back.")
         return result
 
-    def _while_open(self, call: Callable[[A], T], argument: A) -> T:
-        """Leaves the breaker open: a small deletion can succeed while large reads still fail."""
+    def _briefly(self, call: Callable[[A], T], argument: A) -> T:
+        """Leaves the breaker as it is: a small deletion can succeed while large reads fail."""
         try:
             with until(self._clock.monotonic() + self._shortest, self._clock):
                 return call(argument)

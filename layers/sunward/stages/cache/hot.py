@@ -14,14 +14,13 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sunward.core.clock import Clock
 from sunward.core.concurrency import after_fork
 from sunward.core.hot_keys import CountedKey
 from sunward.core.schema import Table
-from sunward.stages.cache.connection import CacheUnreachable, Connection
+from sunward.stages.cache.connection import Connection
 from sunward.stages.cache.keys import Keys
 from sunward.stages.cache.servers import Command
 
@@ -123,7 +122,7 @@ class SharedHotKeys:
             line.counts[f"{kind}@{second}"] += units
             line.counts.update(totals)
 
-    def send_if_due(self, deadline: float) -> None:
+    def send_if_due(self) -> None:
         if not self._held:
             return
         with self._lock:
@@ -133,12 +132,11 @@ class SharedHotKeys:
             if self._sends_left < 1:
                 return
             self._sends_left -= 1
-        with suppress(CacheUnreachable):
-            self._connection.send(self._take_commands(), deadline)
+        self.send()
 
-    def send_all(self, deadline: float) -> None:
-        with suppress(CacheUnreachable):
-            self._connection.run(self._take_commands(), deadline)
+    def send(self) -> None:
+        """If the cache is out of reach, the counts are dropped."""
+        self._connection.offer(self._take_commands())
 
     def read(
         self, table: Table, index_name: str | None, access: str, deadline: float

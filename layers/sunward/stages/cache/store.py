@@ -156,7 +156,7 @@ class Store:
 
     def close(self) -> None:
         if self._hot_keys:
-            self._hot_keys.send_all(math.inf)
+            self._hot_keys.send()
         if self._backlog:
             self._backlog.close(self.connection.servers)
         self.connection.servers.disconnect()

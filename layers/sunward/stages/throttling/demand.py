@@ -84,7 +84,7 @@ class DemandCounter:
         else:
             with self._lock:
                 self._watched = {}
-        self._hot_keys.send_if_due(outcome.request.deadline)
+        self._hot_keys.send_if_due()
 
     def _count(self, outcome: Outcome, now: float) -> None:
         blames, accepted_at = self._blames(outcome), self._accepted_early(outcome)

@@ -168,6 +168,8 @@ class RemoteTransport:
         headers[Header.TIMEOUT] = f"{max(seconds - _TRIP_SECONDS, 0):.2f}"
         if request.request_id:
             headers[Header.ID] = request.request_id
+        if request.received_at:
+            headers[Header.WAITED] = f"{max(self._clock.time() - request.received_at, 0):.2f}"
         if not request.forward:
             headers[Header.FORWARD] = "never"
         if not request.use_cache:
