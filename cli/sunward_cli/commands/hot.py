@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import click
 
-from sunward.config.checks import HotKey, cure_for
+from sunward.config.checks import Cure, HotKey, cure_for
 from sunward.core import concurrently
 from sunward.protocol import Code, GatewayCode, Route
 from sunward_cli.commands.status.report import moment
@@ -15,6 +15,8 @@ from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import RequestFailed, Target, ask_path, find_target
 
 Json = dict[str, Any]
+Place = tuple[str, str, str]
+"""A table, its index or "", and "read" or "write"."""
 
 _ANSWER_SECONDS = 12
 _SHOWN_DIGEST = 8
@@ -76,32 +78,38 @@ def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], di
 
 def _merged(answers: Mapping[str, Json]) -> list[Json]:
     """Every replica applies every write, so the regions' writes add up. Their reads do not."""
-    seen: dict[tuple[str, ...], dict[str, Json]] = {}
+    places: dict[Place, dict[tuple[str, str], dict[str, Json]]] = {}
     for region, answer in answers.items():
         for each in answer["keys"]:
-            apart = region if each["access"] == "read" else ""
-            seen.setdefault((*_place(each), each["digest"], apart), {})[region] = each
-    unknown = {_place(e) for answer in answers.values() for e in answer["keys"] if not e["key"]}
-    keys = [_report(by_region, name[:3] in unknown) for name, by_region in seen.items()]
-    return sorted(keys, key=lambda key: (_place(key), -key["peak_demand"], -key["throttled"]))
+            name = each["digest"], region if each["access"] == "read" else ""
+            places.setdefault(_place(each), {}).setdefault(name, {})[region] = each
+    reports = []
+    for place in places.values():
+        keys = list(map(_summed, place.values()))
+        for by_region, key in zip(place.values(), keys, strict=True):
+            reports.append(_report(by_region, key, cure_for(key, keys)))
+    return sorted(reports, key=lambda key: (_place(key), -key["peak_demand"], -key["throttled"]))
 
 
-def _place(key: Json) -> tuple[str, str, str]:
+def _place(key: Json) -> Place:
     return key["table"], key["index"] or "", key["access"]
 
 
-def _report(by_region: Mapping[str, Json], has_unknown_writes: bool) -> Json:
+def _summed(by_region: Mapping[str, Json]) -> HotKey:
     first = next(iter(by_region.values()))
     key = HotKey(
         **{name: first[name] for name in ("index", "access", "is_local", "shards", "write_shards")},
         is_known=bool(first["key"]),
-        has_unknown_writes=has_unknown_writes,
     )
     for each in by_region.values():
         key.totals.update(each["totals"])
         for kind, by_second in each["units"].items():
             key.units[kind].update(dict(by_second))
-    cure, last = cure_for(key), max(key.units["throttled"])
+    return key
+
+
+def _report(by_region: Mapping[str, Json], key: HotKey, cure: Cure) -> Json:
+    first = next(iter(by_region.values()))
     return {
         **{name: first[name] for name in ("table", "index", "access", "key", "is_truncated")},
         "digest": first["digest"],
@@ -109,7 +117,7 @@ def _report(by_region: Mapping[str, Json], has_unknown_writes: bool) -> Json:
         "limits": key.limits or ["unknown"],
         "requests": key.totals["requests"],
         "throttled": key.totals["throttled"],
-        "last_throttled": moment(last),
+        "last_throttled": moment(max(key.units["throttled"])),
         "peak_demand": key.peak,
         "accepted": key.accepted and round(key.accepted, 1),
         "shards": key.shards,

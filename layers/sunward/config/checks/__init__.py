@@ -2,4 +2,4 @@
 
 from sunward.config.checks.advice import Advice, advise
 from sunward.config.checks.conflicts import all_conflicts
-from sunward.config.checks.hot_keys import HotKey, cure_for
+from sunward.config.checks.hot_keys import Cure, HotKey, cure_for

@@ -1,7 +1,7 @@
 """What the counts of a throttled key value say, and what would cure it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -34,8 +34,6 @@ class HotKey:
     is_local: bool
     shards: int
     write_shards: int
-    has_unknown_writes: bool = False
-    """Its index also throttled writes whose key value is not known, which may be this one."""
     totals: Counter[str] = field(default_factory=Counter)
     units: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     """The "demand", and what was "accepted" and "throttled", each by second."""
@@ -88,15 +86,16 @@ class Cure(NamedTuple):
     """The write units a second that each shard is allowed, if shards were worked out."""
 
 
-def cure_for(key: HotKey) -> Cure:
+def cure_for(key: HotKey, of_index: Sequence[HotKey]) -> Cure:
+    """`of_index` has every throttled key value of the same index, this one included."""
     capacity = [
         remedy(limit, key.access, in_index=bool(key.index) and not key.is_local)
         for limit in key.limits
         if limit != "key-range"
     ]
     if capacity and "key-range" not in key.limits:
-        return Cure("capacity", " ".join(["No key value is the cause, nor are shards.", *capacity]))
-    cure = _without_shards(key) or _with_shards(key)
+        return Cure("capacity", " ".join(["Shards do not raise this limit.", *capacity]))
+    cure = _without_shards(key) or _with_shards(key, of_index)
     also = ["It also met a limit that shards do not raise.", *capacity] if capacity else []
     return cure._replace(advice=" ".join([cure.advice, *also]))
 
@@ -111,8 +110,8 @@ def _without_shards(key: HotKey) -> Cure | None:
     if not key.limits and not (is_shardable and shards_needed(key.peak) > (key.write_shards or 1)):
         return Cure(
             "no-reason",
-            "DynamoDB gave no reason, as with a batch or a transaction, so the cause may be "
-            f"another of the item's keys. {remedy('unknown', key.access, in_index=False)}",
+            "DynamoDB did not say which key of a batch or a transaction was the cause, so it may "
+            f"be another. {remedy('unknown', key.access, in_index=False)}",
         )
     if key.access == "read":
         fix = "Cache these reads, or spread them over more keys."
@@ -129,15 +128,17 @@ def _without_shards(key: HotKey) -> Cure | None:
     return None
 
 
-def _with_shards(key: HotKey) -> Cure:
+def _with_shards(key: HotKey, of_index: Sequence[HotKey]) -> Cure:
     present, partition = key.write_shards or 1, float(PARTITION_WRITES)
     basis = f"a partition's {PARTITION_WRITES:,}"
-    # Where a partition took less than even a shard's allowance, the usual figure would not cure it.
-    if key.limits == ["key-range"] and key.accepted and key.accepted / present < shard_writes():
-        partition = key.accepted / present
+    # The most of any key value: a cold one may be throttled for sharing a hot one's partition.
+    most = max(each.accepted or 0 for each in of_index) / present
+    # Where partitions took less than even a shard's allowance, the usual figure would not cure it.
+    if key.limits == ["key-range"] and 0 < most < shard_writes():
+        partition = most
         basis = (
-            f"the {partition:,.1f} that {'each' if key.shards else 'its partition'} accepted "
-            f"while throttled. A partition usually takes {PARTITION_WRITES:,}"
+            f"the {most:,.1f} that a partition of this index accepted while throttled. "
+            f"One usually takes {PARTITION_WRITES:,}"
         )
     needed, allowed = shards_needed(key.peak, partition), shard_writes(partition)
     figures = (
@@ -151,6 +152,10 @@ def _with_shards(key: HotKey) -> Cure:
             f"So {'its shards' if key.shards else 'one partition'} should be enough. The cause may "
             "be a burst, another key value on the same partition, or writes that were not counted."
         )
+        if key.accepted == 0:
+            fix += " Its partition accepted nothing."
+        elif not most:
+            fix += " Too little was throttled to measure what a partition takes."
     elif needed > MAX_SHARDS:
         code, shards = "too-many-shards", None
         fix = f"That takes {needed:,} shards. {how_to_shard(needed, key.write_shards)}"
@@ -160,17 +165,17 @@ def _with_shards(key: HotKey) -> Cure:
     else:
         code = "raise-shards" if key.shards else "new-index"
         fix = f"It has {key.shards or 'no'} shards. {how_to_shard(needed, key.write_shards)}"
-    return Cure(code, " ".join([figures, fix, *_caveats(key)]), shards, allowed)
+    return Cure(code, " ".join([figures, fix, *_caveats(key, of_index)]), shards, allowed)
 
 
-def _caveats(key: HotKey) -> Iterator[str]:
+def _caveats(key: HotKey, of_index: Sequence[HotKey]) -> Iterator[str]:
     if not key.limits:
-        yield "DynamoDB gave no reason, so something else may be throttling it too."
+        yield "DynamoDB did not name this key as the cause, so there may be another too."
     if key.callers_waited:
         yield "Callers sent about what was accepted. If they were waiting, they want more."
     if unsized := key.totals["unsized"]:
         yield f"{unsized:,} of the writes did not show their item's size, and may cost more."
-    if key.has_unknown_writes:
+    if not all(each.is_known for each in of_index):
         yield "The writes whose key value is not known may add to it."
     if key.totals["moves"]:
         yield "An update that sets this value also writes to the one before, which is not known."

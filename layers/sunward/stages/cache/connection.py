@@ -75,10 +75,13 @@ class Connection:
             self._guarded(self.servers.send, commands, deadline)
 
     def offer(self, commands: Sequence[Command]) -> None:
-        """For commands that are not worth a wait, a warning or an open breaker. Never raises."""
+        """For commands that are not worth a long wait, a warning or an open breaker. Never raises.
+
+        It reads the replies, or a refusal would be raised to the connection's next user.
+        """
         if commands and self._clock.monotonic() >= self._open_until:
             with suppress(CacheUnreachable):
-                self._briefly(self.servers.send, commands)
+                self._briefly(self.servers.run, commands)
 
     def delete_matching(self, pattern: str, deadline: float) -> tuple[int, bool]:
         """Returns the number deleted, and whether it finished in time. Holds and markers stay."""

@@ -9,7 +9,7 @@ from sunward.core.diagnosis import Diagnosis, Limit, add_key, diagnose
 from sunward.core.errors import MALFORMED
 from sunward.core.pipeline import Request
 from sunward.core.schema import Catalog, Index
-from sunward.core.values import identity
+from sunward.core.values import Item, identity
 from sunward.stages.throttling.keys import Throttle
 from sunward.stages.throttling.parts import Part, parts_of
 
@@ -20,11 +20,16 @@ def blamed(throttle: Throttle, catalog: Catalog) -> Iterator[tuple[Part, Index |
     causes = [throttle.why, *throttle.why.others]
     if held := throttle.held_for:  # the error is an earlier request's, and may say more
         parts = [part for part in parts if held in part.throttle_keys()] or parts
-        named = held.table_name, held.index_name
-        causes = [each for each in causes if (each.table, each.index) == named] or [Diagnosis()]
+        place = held.table_name, held.index_name
+        causes = [each for each in causes if (each.table, each.index) == place] or [Diagnosis()]
+    # A batch raises only if all of it was refused. One hot item is enough to stop a transaction.
+    is_about_each = len(causes) == 1 and "TransactItems" not in throttle.request.params
     for cause in causes:
         if cause.table:
-            yield from ((part, index, cause.limit) for part, index in _named_by(cause, parts))
+            named, limit = _named_by(cause, parts), cause.limit
+            if limit == "key-range" and not is_about_each and len(_keys_of(named)) > 1:
+                limit = "unknown"
+            yield from ((part, index, limit) for part, index in named)
             continue
         for part in parts:
             indexes = None, *part.table.global_indexes.values()
@@ -41,12 +46,18 @@ def add_own_keys(error: ClientError, request: Request, catalog: Catalog) -> None
     with suppress(*MALFORMED):
         parts = parts_of(request, catalog)
         for cause in (why, *why.others):
-            keys = {}
-            for part, index in _named_by(cause, parts):
-                key = part.partition_key(index)
-                keys[key and identity((index or part.table).partition_keys, key)] = key
-            if len(keys) == 1 and (key := keys.popitem()[1]):
-                add_key(error, cause, key)
+            keys = _keys_of(_named_by(cause, parts))
+            if len(keys) == 1 and keys[0]:
+                add_key(error, cause, keys[0])
+
+
+def _keys_of(named: Sequence[tuple[Part, Index | None]]) -> list[Item | None]:
+    """Each partition key once, and None for any that are not known."""
+    keys = {}
+    for part, index in named:
+        key = part.partition_key(index)
+        keys[key and identity((index or part.table).partition_keys, key)] = key
+    return list(keys.values())
 
 
 def _named_by(cause: Diagnosis, parts: Sequence[Part]) -> list[tuple[Part, Index | None]]:
