@@ -4,6 +4,7 @@ from sunward_cli.commands.backfill import backfill
 from sunward_cli.commands.call import call
 from sunward_cli.commands.check.command import check
 from sunward_cli.commands.dev import dev
+from sunward_cli.commands.drill.command import drill
 from sunward_cli.commands.fault import fault
 from sunward_cli.commands.flush import flush
 from sunward_cli.commands.handover.command import handover
@@ -19,7 +20,7 @@ from sunward_cli.commands.status.command import status
 @click.group(
     commands=[
         *(init, import_, dev, run, fault, check, call, proxy),
-        *(status, hot, handover, reconcile, flush, backfill),
+        *(drill, status, hot, handover, reconcile, flush, backfill),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

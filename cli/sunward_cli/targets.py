@@ -49,7 +49,7 @@ class Target(Protocol):
         """A client for the "write" or "read" DNS name, if the config has a front door."""
 
     def settings(self) -> Settings:
-        """What the functions know of the tables and the homes."""
+        """What the functions know of the tables, the homes and the cache."""
 
     def client(self, service: str, region: str, config: ClientConfig) -> Any:
         """A botocore client for one of the region's AWS services."""
@@ -62,12 +62,16 @@ class Deployed:
     def __init__(self, config: Config) -> None:
         self.name = config.name
         self.regions = config.regions
-        self._config = config
+        self.config = config
         self._session = get_session()
         self._session_lock = threading.Lock()
 
     def api(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
-        name = self._config.region_stack_name(region)
+        return api_at(self.output(region, API_URL_OUTPUT, seconds), region, self._session, seconds)
+
+    def output(self, region: str, key: str, seconds: float = _ANSWER_SECONDS) -> str:
+        """An output of the region's stack."""
+        name = self.config.region_stack_name(region)
         brief = ClientConfig(
             connect_timeout=_CONNECT_SECONDS,
             read_timeout=seconds / 3,
@@ -84,21 +88,23 @@ class Deployed:
             )
             raise (NotDeployed if missing else click.ClickException)(message) from None
         for output in stack.get("Outputs", ()):
-            if output["OutputKey"] == API_URL_OUTPUT:
-                return _api(output["OutputValue"], region, self._session, seconds)
+            if output["OutputKey"] == key:
+                return str(output["OutputValue"])
         raise click.ClickException(f"{name} is {stack['StackStatus']}. Let a deploy finish first.")
 
     def front_door(self, access: str) -> ApiClient | None:
-        if not (domain := self._config.routing.domain):
+        if not (domain := self.config.routing.domain):
             return None
         try:
-            return _api(f"https://{domain.names[access]}", f"{access} name", self._session)
+            return api_at(f"https://{domain.names[access]}", f"{access} name", self._session)
         except MissingDependencyException as error:
             raise click.ClickException(f"{error} Or name a --region.") from None
 
     def settings(self) -> Settings:
         environment = {"AWS_REGION": self.regions[0], Variable.TABLE_ARN_PREFIX: ""}
-        return parse_settings(orjson.loads(settings_json(self._config)), environment)
+        if schemes := self.config.cache.engine.schemes:  # only the stack knows the address
+            environment[Variable.CACHE_URL] = f"{schemes[0]}://"
+        return parse_settings(orjson.loads(settings_json(self.config)), environment)
 
     def client(self, service: str, region: str, config: ClientConfig) -> Any:
         with self._session_lock:
@@ -110,9 +116,9 @@ class Local:
     clock = SYSTEM_CLOCK
 
     def __init__(self, port: int) -> None:
-        self.name = f"local{port}"
+        self.name, self.port = f"local{port}", port
         url = f"http://127.0.0.1:{port}{LOCAL_ADMIN_PATH}"
-        self.admin = _api(url, self.kind, None)
+        self.admin = api_at(url, self.kind, None)
         try:
             run = orjson.loads(self.admin.send("GET", "").content)
             self._urls: dict[str, str] = run["urls"]
@@ -124,11 +130,11 @@ class Local:
         self.regions = list(self._urls)
 
     def api(self, region: str, seconds: float = _ANSWER_SECONDS) -> ApiClient:
-        return _api(self._urls[region], region, None, seconds)
+        return api_at(self._urls[region], region, None, seconds)
 
     def front_door(self, access: str) -> ApiClient | None:
         url = self._names.get(access)
-        return _api(url, f"{access} name", None) if url else None
+        return api_at(url, f"{access} name", None) if url else None
 
     def settings(self) -> Settings:
         environment = self.environments[self.regions[0]]
@@ -147,7 +153,7 @@ class Local:
         )
 
 
-def _api(
+def api_at(
     url: str, region: str, session: Session | None, seconds: float = _ANSWER_SECONDS
 ) -> ApiClient:
     return ApiClient(url, region, session, (_CONNECT_SECONDS, seconds), SYSTEM_CLOCK)

@@ -15,7 +15,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.config.schema import API_URL_OUTPUT, DomainConfig
+from sunward.config.schema import ALARM_TOPIC_OUTPUT, API_URL_OUTPUT, DomainConfig
 from sunward.core import Engine
 from sunward.protocol import Function
 from sunward.runtime import Variable
@@ -107,7 +107,7 @@ class Region(Construct):
         self._alarms = RegionAlarms(self, config, self._functions)
         self._add_api()
         self.alarm_topic = alarm_topic(self)
-        publish(self, "AlarmTopicArn", self.alarm_topic.topic_arn, "Subscribe to hear of alarms")
+        publish(self, ALARM_TOPIC_OUTPUT, self.alarm_topic.topic_arn, "Subscribe to hear of alarms")
 
     @property
     def vpc(self) -> ec2.IVpc | None:

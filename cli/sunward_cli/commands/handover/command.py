@@ -7,9 +7,10 @@ import click
 
 from sunward.ownership import DRAIN_SECONDS
 from sunward.protocol import Route
-from sunward_cli.commands.handover.planned import Planned, Selection, listed, move_routing_controls
+from sunward_cli.commands.handover.planned import Planned, Selection, move_routing_controls
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import Views, find_target, known_region
+from sunward_cli.wording import listed
 
 _ANSWER_SECONDS = 30
 """Allows for the owner to gather its evidence, or for a seizure's drain."""

@@ -1,7 +1,7 @@
 """Selects scopes, then begins, follows or cancels their planned handover."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from sunward.core import Clock, concurrently
 from sunward.ownership import DRAIN_SECONDS, LAG_MULTIPLE, ScopeState
 from sunward.protocol import Code, Route
 from sunward_cli.targets import RegionView, RequestFailed, Views, newest_states
+from sunward_cli.wording import listed
 
 POLL_SECONDS = 0.5
 
@@ -53,10 +54,6 @@ def by_owner(states: Mapping[str, ScopeState]) -> dict[str, list[str]]:
     for scope, state in states.items():
         scopes.setdefault(state.owner, []).append(scope)
     return scopes
-
-
-def listed(scopes: Iterable[str]) -> str:
-    return ", ".join(scopes)
 
 
 class Planned:

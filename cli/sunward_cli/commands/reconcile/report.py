@@ -1,18 +1,17 @@
 """What `sunward reconcile` prints. Scripts read its JSON: add fields, and never change one."""
 
-from base64 import urlsafe_b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from urllib.parse import quote
 
 import orjson
 
-from sunward.core import VERSION, Item, Table, key_bytes, version_of
+from sunward.core import VERSION, Item, Table, version_of
 from sunward.ownership.handover import Event
 from sunward.protocol import plain_item
 from sunward_cli.commands.reconcile.conflicts import Conflict, Write
 from sunward_cli.commands.reconcile.search import Findings
 from sunward_cli.commands.status.history import KINDS, event_report
 from sunward_cli.commands.status.report import Report, moment
+from sunward_cli.urls import item_path
 from sunward_cli.wording import counted
 
 
@@ -37,7 +36,7 @@ def _conflict(name: str, table: Table, key: Item, conflict: Conflict) -> Report:
     return {
         "table": name,
         "key": plain_item(key),
-        "path": "/".join([f"/tables/{name}/items", *_segments(table, key)]),
+        "path": item_path(name, table, key),
         "certain": conflict.is_certain,
         "settled": conflict.is_settled,
         "lost": lost,
@@ -55,12 +54,6 @@ def _restoring(lost: Report, kept: Report) -> Report:
         "header": "If-None-Match: *" if lost["item"] and not kept["item"] else unchanged,
         "body": _image(lost["item"], ""),
     }
-
-
-def _segments(table: Table, item: Item) -> Iterator[str]:
-    for attribute in table.key:
-        content = key_bytes(attribute, item[attribute.name])
-        yield quote(urlsafe_b64encode(content) if attribute.type == "B" else content, safe="")
 
 
 def _write(table: Table, write: Write) -> Report:

@@ -1,0 +1,1 @@
+"""`sunward drill`: named checks of a running system, made as its callers would see it."""

@@ -1,0 +1,1 @@
+"""The checks, by subject. `runner.py` has their order."""

@@ -1,0 +1,201 @@
+"""Who can reach the system, by which names, and who hears when it breaks."""
+
+import click
+from botocore.session import Session
+
+from sunward.config.schema import ALARM_TOPIC_OUTPUT
+from sunward.core import AccessDenied
+from sunward.ownership import PRIMARY
+from sunward.protocol import LIST_TABLES, ApiClient, Permission, Route
+from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Warned, slowest
+from sunward_cli.commands.drill.system import Answer, System
+from sunward_cli.commands.status.report import make_report
+from sunward_cli.targets import Deployed, api_at
+from sunward_cli.urls import key_text
+from sunward_cli.wording import counted, listed
+
+NO_SIGNATURES = "A local run checks no signatures."
+
+_SEE_STATUS = "`sunward status --check` says more."
+
+
+def reachable(system: System) -> Passed:
+    """Each region is healthy, and answers a signed read."""
+    times = {}
+
+    def visit(region: str) -> None:
+        health = system.send(region, "GET", Route.HEALTH.path, signed=False)
+        if health.status != 200:
+            hint = "Its API function is broken, or cannot reach its table. Look in that "
+            detail = f"{region} answered its health check with {health}."
+            raise Failed(detail, f"{hint}function's log. {_SEE_STATUS}")
+        system.ask(region, Route.OWNERS)
+        for table in system.settings.tables:
+            began = system.clock.monotonic()
+            system.get(region, system.items.new(table, region, None), cached=False)
+            times[f"{table} in {region}"] = system.clock.monotonic() - began
+
+    try:
+        system.each(visit, system.regions)
+    except Skipped as denied:  # or a drill that could check nothing would exit with 0
+        hint = "Allow them execute-api:Invoke on GET/owners and POST/dynamodb."
+        raise Failed(denied.detail, hint) from None
+    return Passed(f"Every table was read in {listed(system.regions)}.", times)
+
+
+def unsigned(system: System) -> Passed:
+    """Each region refuses an unsigned call."""
+    system.deployed(NO_SIGNATURES)
+    table = next(iter(system.settings.tables))
+    item = system.items.new(table, system.regions[0], None)
+    # Each is a resource of its own in API Gateway, and none could change anything.
+    routes = (Route.OWNERS, Route.DYNAMODB, Route.CACHE_STATE, Route.STATUS, Route.SIGN_IN)
+    calls = [(each.method, each.path) for each in routes if each.permission is not Permission.OPEN]
+
+    def try_all(region: str) -> None:
+        for method, path in [("GET", item.path), *calls]:
+            answer = system.send(region, method, path, signed=False)
+            if answer.region or answer.status != 403:
+                raise Failed(
+                    f"{region} answered an unsigned {method} {path} with {answer}.",
+                    "API Gateway should refuse it with 403. Look at that method's authorization, "
+                    "which must be AWS_IAM, and at the stack's drift.",
+                )
+
+    system.each(try_all, system.regions)
+    return Passed(f"API Gateway refused {len(calls) + 1} unsigned calls in each region.")
+
+
+def status(system: System) -> Passed:
+    """Nothing needs a person, as `sunward status --check` sees it."""
+    for route in (Route.STATUS, Route.CACHE_STATE):  # to tell a denial from a fault
+        try:
+            system.ask(system.regions[0], route)
+        except (Failed, click.ClickException):
+            break
+    if problems := make_report(system.target, system.views)["problems"]:
+        hint = "`sunward status --watch` follows it. After a deploy, allow two minutes."
+        raise Failed(" ".join(problems), hint)
+    return Passed("No region reports a fault in its owners, replication, cache or failover.")
+
+
+def sign_in(system: System) -> Passed:
+    """Signed-in credentials reach their own key, and no other."""
+    if not system.settings.api.sign_in:
+        raise Skipped("The config does not have api.sign_in.")
+    name, table = next(iter(system.settings.tables.items()))
+    _, writer = system.writers([name])[0]
+    own, other = (system.items.new(name, *writer, shared=table.sort_keys) for _ in range(2))
+    asked = {"table": name, "key": key_text(table.partition_key, own.key), "read_only": True}
+    issued = system.ask(writer.region, Route.SIGN_IN, asked).body
+    session = Session()
+    session.set_credentials(
+        issued["access_key_id"], issued["secret_access_key"], issued["session_token"]
+    )
+    api = api_at(issued["endpoint"], issued["region"], session)
+    try:
+        allowed, refused = (system.call(api, "GetItem", each.locator) for each in (own, other))
+    finally:
+        api.close()
+    hint = "The API function goes by the role session name that API Gateway gives it. Compare "
+    hint += "`caller` in the access log with `sunward-key.…`."
+    if allowed.status != 200:
+        raise Failed(f"Signed-in credentials were refused their own key, with {allowed}.", hint)
+    if refused.code != AccessDenied.code:
+        raise Failed(
+            f"Signed-in credentials read another key, and got {refused}.",
+            f"Turn api.sign_in off. {hint}",
+        )
+    return Passed(f"Signed-in credentials read their key of {name}, and were refused another.")
+
+
+def front_door(system: System) -> Passed:
+    """The write name and the read name lead to the right regions."""
+    found, times = {}, {}
+
+    def follow(access: str, api: ApiClient, expected: list[str]) -> None:
+        def has_arrived() -> bool:
+            api.close()  # a front door routes only new connections
+            found[access] = system.send(api, "GET", Route.HEALTH.path, signed=False)
+            return found[access].region in expected
+
+        if (seconds := system.wait_for(has_arrived)) is None:
+            raise Failed(
+                f"{api.url} leads to {_source(found[access])}, and not to {' or '.join(expected)}.",
+                "A name takes up to 90 s to follow a deploy or a handover. After that, look at "
+                "its health checks in Route 53 or the balancers, and at any routing controls.",
+            )
+        times[f"the {access} name"] = seconds
+
+    for access, api in _names(system).items():
+        follow(access, api, _right_regions(system, access))
+    leads = f"Writes go to {found['write'].region}, and reads to {found['read'].region}"
+    return Passed(f"{leads}. Each name answered within {slowest(times)}.", times)
+
+
+def front_door_signature(system: System) -> Passed:
+    """Both names take a SigV4A signature, and refuse a call with none."""
+    names = _names(system)
+    system.deployed(NO_SIGNATURES)
+    for api in names.values():
+        if (signed := system.call(api, LIST_TABLES, {})).status != 200:
+            raise Failed(
+                f"{api.url} answered a signed call with {signed}.",
+                "Temporary credentials must come from a regional STS endpoint. Behind an "
+                "accelerator, your policy must allow the private API's id: see its access log.",
+            )
+        answer = system.send(api, "GET", Route.OWNERS.path, signed=False)
+        if answer.region or answer.status != 403:
+            hint = "Look at the authorization of the API that this name maps to."
+            raise Failed(f"{api.url} answered an unsigned call with {answer}.", hint)
+    return Passed("Both names took a signed call, and refused an unsigned one.")
+
+
+def _names(system: System) -> dict[str, ApiClient]:
+    try:
+        names = {each: api for each in ("write", "read") if (api := system.target.front_door(each))}
+    except click.ClickException:
+        raise Skipped("Calling a front door takes SigV4A: install sunward[sigv4a].") from None
+    if not names:
+        raise Skipped("The config has no front door.")
+    return names
+
+
+def _right_regions(system: System, access: str) -> list[str]:
+    """Every region is healthy by now, so a failover policy has no reason to leave the first."""
+    if access == "write" and system.settings.routing.has_moving_primary:
+        return [system.owners()[PRIMARY]]
+    if not isinstance(system.target, Deployed):
+        return system.regions
+    route53 = system.target.config.routing.route53
+    if route53.policy == "failover":
+        return system.regions[:1]
+    return [region for region, weight in route53.weights.items() if weight] or system.regions
+
+
+def _source(answer: Answer) -> str:
+    return answer.region or f"something that answers {answer}"
+
+
+def alarms(system: System) -> Passed:
+    """Somebody is subscribed to each region's alarms."""
+    deployed = system.deployed("A local run has no alarms.")
+    unheard, total = {}, 0
+    for region in system.regions:
+        topic = deployed.output(region, ALARM_TOPIC_OUTPUT)
+        page = system.aws("sns", region, "list_subscriptions_by_topic", TopicArn=topic)
+        # One that is unconfirmed or deleted has a word in place of its ARN.
+        confirmed = sum(
+            each["SubscriptionArn"].startswith("arn:") for each in page["Subscriptions"]
+        )
+        total += confirmed
+        if not confirmed:
+            unheard[region] = topic
+    if not unheard:
+        return Passed(f"The regions' topics have {counted(total, 'confirmed subscription')}.")
+    region, topic = next(iter(unheard.items()))
+    raise (Warned if deployed.config.sandbox else Failed)(
+        f"Nobody would hear an alarm from {listed(unheard)}.",
+        f"Subscribe in each, and confirm the email:\naws sns subscribe --region {region} "
+        f"--topic-arn {topic} --protocol email --notification-endpoint ADDRESS",
+    )

@@ -1,0 +1,149 @@
+"""Whether each region's cache serves reads, and hears of writes that it did not make."""
+
+from collections.abc import Callable
+
+from sunward.core import Table
+from sunward.protocol import Header
+from sunward_cli.commands.drill.checks.replication import ONE_REGION, await_arrival
+from sunward_cli.commands.drill.items import OwnItem, revision_of
+from sunward_cli.commands.drill.results import Failed, Passed, Skipped, slowest
+from sunward_cli.commands.drill.system import WAIT_SECONDS, System, Writer
+
+_HIT_SECONDS = 3
+"""A fill is not awaited, and the write's own stream record can undo the first."""
+
+_DAX_SECONDS = 1.5
+"""For a write to reach DAX's replicas."""
+
+
+def cache_hit(system: System) -> Passed:
+    """A second read is a hit, in each region."""
+    if not system.settings.engine.has_nodes:
+        raise Skipped("There is no cache.")
+    table = next(iter(_tables(system, outlasting=2 * _HIT_SECONDS)))
+    _, writer = system.writers([table])[0]
+    if system.settings.engine.is_proxy:
+        return _dax_hit(system, table, writer)
+    times = {}
+
+    def read_twice(region: str) -> None:
+        # An item that does not exist is cached too, and needs no replication.
+        times[region] = _await_hit(system, region, system.items.new(table, *writer))
+
+    system.each(read_twice, system.regions)
+    return Passed(f"The slowest hit took {slowest(times)}, from here.", times)
+
+
+def _await_hit(system: System, region: str, item: OwnItem) -> float:
+    """How long the hit took. One from memory counts, as only what Valkey has served gets there."""
+    outcome, seconds = "", 0.0
+
+    def hits() -> bool:
+        nonlocal outcome, seconds
+        began = system.clock.monotonic()
+        outcome = system.get(region, item).headers[Header.CACHE]
+        seconds = system.clock.monotonic() - began
+        return outcome == "hit"
+
+    if not hits() and system.wait_for(hits, _HIT_SECONDS) is None:
+        raise Failed(
+            f"{region} answered every read of {item.table} with X-Cache: {outcome}.",
+            "Its API function cannot use the cache. That function's log has the cause. Look at "
+            "the cache's status in ElastiCache, its security group and its IAM user.",
+        )
+    return seconds
+
+
+def _dax_hit(system: System, table: str, writer: Writer) -> Passed:
+    """DAX does not say what it had cached. It shows, by missing a write that went round it."""
+    item = system.items.new(table, *writer)
+    system.put(item)
+    for region in system.regions:
+        await_arrival(system, item, region)
+        system.get(region, item)
+    system.clock.sleep(_DAX_SECONDS)
+    system.put_directly(item, 2)
+    for region in system.regions:
+        await_arrival(system, item, region, 2)
+        if all(revision_of(system.get(region, item).item) != 1 for _ in range(3)):
+            raise Failed(
+                f"{region} read {table} from the table each time, and not from DAX.",
+                "Look at the cluster's ItemCacheHits and TTLs, and in the API function's log.",
+            )
+    return Passed("Each region's DAX went on serving an item that had changed in the table.")
+
+
+def invalidation(system: System) -> Passed:
+    """A write in one region invalidates the item in every other region's cache."""
+    if not system.regions[1:]:
+        raise Skipped(ONE_REGION)
+    return _invalidated(system, system.put, system.others)
+
+
+def outside_write(system: System) -> Passed:
+    """A write made without Sunward invalidates the item in its own region's cache."""
+    return _invalidated(system, system.put_directly, lambda region: [region])
+
+
+def _invalidated(
+    system: System, change: Callable[[OwnItem, int], object], readers: Callable[[str], list[str]]
+) -> Passed:
+    if not system.settings.engine.is_invalidated:
+        raise Skipped("Only a Valkey cache is invalidated.")
+    tables, times = _tables(system, outlasting=2 * WAIT_SECONDS), {}
+
+    def change_when_cached(case: tuple[str, Writer]) -> None:
+        item, created = system.items.new(case[0], *case[1]), system.clock.monotonic()
+        system.put(item)
+        for region in readers(item.region):
+            await_arrival(system, item, region)
+            _await_hit(system, region, item)
+        change(item, 2)
+        changed = system.clock.monotonic()
+        for region in readers(item.region):
+            _await_fresh(system, region, item)
+            times[f"{item.table} in {region}"] = system.clock.monotonic() - changed
+        if 0 < item.schema.item_ttl <= system.clock.monotonic() - created:
+            raise Skipped(f"The entry of {item.table} may have expired first. Run it again.")
+
+    system.each(change_when_cached, system.writers(tables))
+    left_out = [
+        name
+        for name, table in system.settings.tables.items()
+        if table.caching.enabled and name not in tables
+    ]
+    note = f" {', '.join(left_out)}: not checked, for its TTLs." if left_out else ""
+    return Passed(f"Each cache gave the new item within {slowest(times)}.{note}", times)
+
+
+def _await_fresh(system: System, region: str, item: OwnItem) -> None:
+    def is_fresh() -> bool:
+        answer = system.get(region, item)
+        return revision_of(answer.item) == 2 and answer.headers[Header.CACHE] != "bypass"
+
+    seconds = WAIT_SECONDS + (item.schema.caching.memory_ttl or 0)
+    if system.wait_for(is_fresh, seconds) is None:
+        await_arrival(system, item, region, 2)
+        raise Failed(
+            f"{region} had a new item in {item.table}, and its cache still gave the old one "
+            f"after {seconds:g} s.",
+            "Its invalidator is not following the stream. After a deploy that can take a few "
+            "minutes to start. Look at its trigger in Lambda, its log and its IteratorAge.",
+        )
+
+
+def _tables(system: System, outlasting: float) -> dict[str, Table]:
+    """An entry that expires, or stays in memory, during a check would show nothing."""
+    tables = {
+        name: table
+        for name, table in system.settings.tables.items()
+        if table.caching.enabled
+        and not 0 < table.item_ttl < outlasting
+        and (table.caching.memory_ttl or 0) <= WAIT_SECONDS
+    }
+    if not tables:
+        raise Skipped(
+            f"No table is cached with an item_ttl of {outlasting:g} s or more, and a memory_ttl "
+            f"of {WAIT_SECONDS} s or less."
+        )
+    return tables

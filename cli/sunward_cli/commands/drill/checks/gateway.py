@@ -1,0 +1,169 @@
+"""What Sunward assumes of API Gateway and DynamoDB, and no emulator can confirm."""
+
+import gzip
+from urllib.parse import quote
+
+from sunward.core import InvalidRequest, Item, wire
+from sunward.protocol import (
+    LAMBDA_STATUS_MEMBER,
+    LIST_TABLES,
+    GatewayCode,
+    Header,
+    Route,
+    preflight,
+)
+from sunward_cli.commands.drill.checks.access import NO_SIGNATURES
+from sunward_cli.commands.drill.items import MARK
+from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Warned
+from sunward_cli.commands.drill.system import System
+
+_AWKWARD = " /+%2F;?é"
+"""Each is changed by decoding a path once too often, or not at all."""
+
+_VALUES: Item = {
+    "text": {"S": 'é "😀" \\ \n'},
+    "number": {"N": "12345678901234567890.123456789012345678"},
+    "binary": {"B": bytes(range(256))},
+    "nested": {"L": [{"NULL": True}, {"BOOL": False}, {"SS": ["a"]}]},
+}
+
+
+def encoded_keys(system: System) -> Passed:
+    """A key with reserved characters passes through a signed path and query unchanged."""
+    tables = [
+        name for name, each in system.settings.tables.items() if each.partition_key.type == "S"
+    ]
+    if not tables:
+        raise Skipped("No table has a string partition key.")
+    table, writer = system.writers(tables[:1])[0]
+    item = system.items.new(table, *writer)
+    name = item.schema.partition_key.name
+    text = item.key[name]["S"] + _AWKWARD
+    item = item._replace(attributes=item.attributes | {name: {"S": text}})
+    system.put(item)
+    query = f"/tables/{table}/items?key={quote(text, safe='')}&consistent=true"
+    by_path = system.send(writer.region, "GET", f"{item.path}?consistent=true")
+    by_query = system.send(writer.region, "GET", query)
+    for part, answer, found in (
+        ("path", by_path, [by_path.body]),
+        ("query", by_query, by_query.body.get("items", [])),
+    ):
+        if answer.code == GatewayCode.ACCESS_DENIED:
+            raise Skipped(f"Your credentials may not call GET /tables/{table}/items.")
+        if [each.get(name) for each in found] != [text]:
+            raise Failed(
+                f"{writer.region} missed an item whose key was in the {part}: {answer}.",
+                "API Gateway, or a proxy on the way, re-encodes URLs. Use /dynamodb for such keys, "
+                "and report this.",
+            )
+    return Passed(f"A key that ends in {_AWKWARD!r} was found by path and by query.")
+
+
+def bodies(system: System) -> Passed:
+    """Text, long numbers and binary come back as they were sent, in a gzip body."""
+    table, writer = system.writers(list(system.settings.tables)[:1])[0]
+    item, sent = system.items.new(table, *writer), {"M": _VALUES}
+    item = item._replace(attributes=item.attributes | {f"{MARK}_values": sent})
+    body = gzip.compress(wire.dumps(item.put(1)))
+    headers = {Header.OPERATION: "PutItem", "Content-Encoding": "gzip"}
+    hint = "API Gateway must have the binary media type */*. With DAX, suspect its client too."
+    try:
+        system.write(
+            item,
+            writer.region,
+            lambda: system.send(writer.region, "POST", Route.DYNAMODB.path, body, headers),
+        )
+    except Failed as error:
+        raise Failed(error.detail, f"{hint} {error.hint}") from None
+    for strong in (True, False):  # the table's copy, and then the cache's
+
+        def is_intact(strong: bool = strong) -> bool:
+            return (system.get(writer.region, item, strong=strong).item or {}).get(
+                f"{MARK}_values"
+            ) == sent
+
+        if system.wait_for(is_intact, 2) is None:
+            raise Failed(f"{writer.region} gave back other values than it was sent.", hint)
+    return Passed("Text, a 38-digit number and binary came back as they were sent.")
+
+
+def amz_target(system: System) -> Passed:
+    """API Gateway passes the header X-Amz-Target on."""
+    region, headers = system.regions[0], {"X-Amz-Target": f"DynamoDB_20120810.{LIST_TABLES}"}
+    answer = system.send(region, "POST", Route.DYNAMODB.path, b"{}", headers)
+    if answer.code == "UnknownOperationException":
+        raise Warned(
+            "The function did not get it.",
+            f"Name the operation in the path, or in {Header.OPERATION}. Sunward does, but "
+            "release 0.1.0 cannot forward or connect.",
+        )
+    system.succeed(region, "a ListTables", lambda: answer)
+    return Passed("X-Amz-Target reached the function.")
+
+
+def validation_errors(system: System) -> Passed:
+    """An invalid request for a table outside the config gets DynamoDB's own error."""
+    region = system.regions[0]
+    absent = system.items.value("S")["S"]
+    answer = system.call(region, "Scan", {"TableName": absent, "ReturnConsumedCapacity": "SOME"})
+    if answer.code != InvalidRequest.code:
+        raise Warned(
+            f"{region} answered an invalid scan with {answer}.",
+            "IAM probably denies the function's trial request before DynamoDB validates it. Such a "
+            "request is still refused, but with Sunward's error.",
+        )
+    return Passed("DynamoDB's own error came back for an invalid request.")
+
+
+def gateway_errors(system: System) -> Passed:
+    """API Gateway's own errors are JSON, with a code."""
+    system.deployed(NO_SIGNATURES)
+    for region in system.regions:
+        answer = system.send(region, "GET", Route.OWNERS.path, signed=False)
+        if answer.code != GatewayCode.UNSIGNED_OR_NO_ROUTE or not answer.body.get("detail"):
+            raise Failed(
+                f"{region} answered an unsigned call with {answer}, and not with the code "
+                f"{GatewayCode.UNSIGNED_OR_NO_ROUTE}.",
+                "Callers cannot tell its errors apart. Look at the API's gateway responses, and "
+                "deploy its stage again.",
+            )
+    return Passed(f"An unsigned call got {GatewayCode.UNSIGNED_OR_NO_ROUTE}.")
+
+
+def cors(system: System) -> Passed:
+    """API Gateway answers a browser's preflight, unsigned."""
+    if not (origins := system.settings.api.cors_origins):
+        raise Skipped("The config has no api.cors_origins.")
+    asked = {"Origin": origins[0], "Access-Control-Request-Method": "POST"}
+    for region in system.regions:
+        answer = system.send(region, "OPTIONS", Route.DYNAMODB.path, headers=asked, signed=False)
+        wrong = [
+            name for name, text in preflight(origins).items() if answer.headers.get(name) != text
+        ]
+        if answer.status >= 300 or wrong:
+            raise Failed(
+                f"{region} answered it with {answer}"
+                + (f", and no such {wrong[0]}." if wrong else "."),
+                "Pages cannot call it. Deploy this config, and look at the mock integration of "
+                "OPTIONS, which must convert to text.",
+            )
+    return Passed(f"Each region allowed {origins[0]}.")
+
+
+def lambda_status(system: System) -> Passed:
+    """When Lambda refuses a request, API Gateway says so, and a forward is known not to apply."""
+    for region in system.regions:
+        answer = system.send(region, "GET", Route.OWNERS.path)
+        if answer.code != GatewayCode.GATEWAY_ERROR:
+            continue
+        if str(status := answer.body.get(LAMBDA_STATUS_MEMBER)).isdigit():
+            return Passed(f"{region} gave Lambda's status, {status}.")
+        raise Warned(
+            f"{region} answered {answer}, with no {LAMBDA_STATUS_MEMBER}.",
+            "A forward that Lambda refuses will have an unknown outcome, though it was not "
+            "applied. The access log has the status.",
+        )
+    raise Skipped(
+        "It shows only while Lambda refuses. In a sandbox, throttle an API function and run "
+        "`sunward drill --only lambda-status`."
+    )

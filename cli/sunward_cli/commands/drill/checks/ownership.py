@@ -1,0 +1,229 @@
+"""Moving ownership under load: by a planned handover, and by losing a region."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from sunward.ownership import FAILOVER_INTERVAL, ScopeState
+from sunward.protocol import Route
+from sunward_cli.commands.drill.checks.replication import ONE_REGION
+from sunward_cli.commands.drill.interruption import Interrupted
+from sunward_cli.commands.drill.load import Load
+from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Times, Warned
+from sunward_cli.commands.drill.system import System
+from sunward_cli.commands.drill.timeline import Write
+from sunward_cli.commands.handover.planned import Planned, Selection
+from sunward_cli.targets import Local, ask_path, newest_states
+from sunward_cli.wording import counted, listed
+
+FAILOVER_SECONDS = 50
+"""The longest that automatic failover promises to take."""
+
+_STEADY_SECONDS = 2
+_OUTAGE_SECONDS = 5
+"""Before a region is forced out, and before one that owns nothing comes back."""
+
+Pauses = dict[str, dict[str, float]]
+"""Seconds, by cause and then by table."""
+
+
+def handover(system: System) -> Passed:
+    """A planned handover there and back, under load, loses no acknowledged write."""
+    states = _settled_states(system)
+    if not (scope := next((each for each in states if each in system.items.prefixes), None)):
+        raise Skipped("Every region writes every table, so there is nothing to hand over.")
+    owner = states[scope].owner
+    successor, load = system.others(owner)[0], Load(system, scope)
+    pauses: Pauses = {}
+    with load.running(), _owner_restored(system, [scope], owner, successor):
+        _run_steadily(system, load, system.regions, owner)
+        for to in (successor, owner):
+            pauses |= _hand_over(system, load, [scope], to)
+    lost, times = load.lost(), _times(pauses)
+    summary = f"{scope} went to {successor} and back. {_told(load, pauses, lost)}"
+    if lost:
+        hint = "Replication outlasted the handover's wait. Raise routing.replication_wait, and "
+        raise Failed(
+            summary, f"{hint}run `sunward reconcile --since 15m` for your own items.", times
+        )
+    return Passed(summary, times)
+
+
+def lose(system: System, region: str) -> Passed:
+    """When a region is lost, writes resume elsewhere, and only what had not replicated is lost."""
+    states, survivors = _settled_states(system), system.others(region)
+    owned = [scope for scope, state in states.items() if state.owner == region]
+    scope = next((each for each in [*owned, *states] if each in system.items.prefixes), None)
+    owner, load = states[scope].owner if scope else None, Load(system, scope)
+    is_automatic = bool(owned) and all(_can_fail_over(system, states[each]) for each in owned)
+    with load.running(), _owner_restored(system, owned, region, survivors[0]):
+        _run_steadily(system, load, system.regions, owner)
+        began = system.timeline.now()
+        with _down(system, region):
+            if is_automatic:
+                _await_failover(system, owned, region)
+            else:
+                system.clock.sleep(_OUTAGE_SECONDS)
+            if owned and not is_automatic:
+                system.views.change(survivors[0], Route.FORCE, scopes=owned)
+            writer = _states(system)[scope].owner if scope else None
+            _run_steadily(system, load, survivors, writer)
+            pauses = {f"the loss of {region}": load.pauses(began, system.timeline.now())}
+        returned = system.timeline.now()
+        _run_steadily(system, load, system.regions, writer)
+        if owned:
+            pauses |= _hand_over(system, load, owned, region)
+    how = "failed over" if is_automatic else f"was forced after {_OUTAGE_SECONDS} s"
+    moved = f"{listed(owned)} {how}, and was handed back." if owned else f"{region} owned nothing."
+    lost, times = load.lost(), _times(pauses)
+    summary = f"{moved} {_told(load, pauses, lost)}"
+    has_quorum = all(states[each].automatic for each in owned)
+    _judge(system, lost, region if owned else None, has_quorum, returned, summary, times)
+    return Passed(summary, times)
+
+
+def _judge(
+    system: System,
+    lost: list[Write],
+    old_owner: str | None,
+    has_quorum: bool,
+    returned: float,
+    summary: str,
+    times: Times,
+) -> None:
+    """With no quorum, an old owner that returns writes until it hears, so either side can lose."""
+    if any(
+        not old_owner
+        or system.settings.tables[write.table].is_strong
+        or (has_quorum and (write.applied_by != old_owner or write.began > returned))
+        for write in lost
+    ):
+        hint = "No promise allows for that. Keep --json and the functions' log, and report this."
+        raise Failed(summary, hint, times)
+    if lost:
+        late = sum(write.applied_by == old_owner and write.ended > returned for write in lost)
+        after = f" It took {late} of them once it was back, before it heard." if late else ""
+        raise Warned(
+            summary,
+            f"An eventual table loses what {old_owner} has not replicated.{after} "
+            "`sunward reconcile` lists such items, and a strong table loses none.",
+            times,
+        )
+
+
+def _states(system: System) -> dict[str, ScopeState]:
+    states = newest_states(system.views.of_all()[0].values())
+    return {scope: state for scope, state in states.items() if state}
+
+
+def _settled_states(system: System) -> dict[str, ScopeState]:
+    if not system.regions[1:]:
+        raise Skipped(ONE_REGION)
+    system.ask(system.regions[0], Route.STATUS)  # to tell a denial from a fault
+    states = _states(system)
+    for scope, state in states.items():
+        if state.successor or state.forced:
+            what = "is being moved" if state.successor else "was moved by force, or failed over"
+            raise Skipped(f"{scope} {what}. Run it again once `sunward status --check` passes.")
+    return states if system.settings.eventual_tables else {}
+
+
+def _can_fail_over(system: System, state: ScopeState) -> bool:
+    return state.automatic and system.clock.time() - (state.failed_over_at or 0) > FAILOVER_INTERVAL
+
+
+def _await_failover(system: System, scopes: list[str], lost: str) -> None:
+    def has_moved() -> bool:
+        states = _states(system)
+        return all(states[each].owner != lost and not states[each].successor for each in scopes)
+
+    if system.wait_for(has_moved, FAILOVER_SECONDS) is None:
+        raise Failed(
+            f"{listed(scopes)} had not failed over after {FAILOVER_SECONDS} s.",
+            "The standby has no quorum, or its watcher is not running. See `sunward fault list`, "
+            "and the functions' log.",
+        )
+
+
+def _run_steadily(system: System, load: Load, regions: list[str], owner: str | None) -> None:
+    load.await_writes(regions, owner)
+    system.clock.sleep(_STEADY_SECONDS)
+
+
+def _planned(system: System, scopes: list[str], to: str) -> Planned:
+    return Planned(system.views, to, Selection(tuple(scopes), None), lambda _: None, system.clock)
+
+
+def _hand_over(system: System, load: Load, scopes: list[str], to: str) -> Pauses:
+    began = system.timeline.now()
+    with system.timeline.span(system.timeline.handovers, f"to {to}"):
+        _planned(system, scopes, to).run()
+    _run_steadily(system, load, system.regions, to)
+    return {f"the handover to {to}": load.pauses(began, system.timeline.now())}
+
+
+@contextmanager
+def _down(system: System, region: str) -> Iterator[None]:
+    run = system.target
+    assert isinstance(run, Local), "the command refuses --lose for a deployed system"
+    (fault,) = ask_path(run.admin, "POST", "/faults", [{"type": "down", "region": region}])
+    with system.timeline.span(system.timeline.faults, f"{region} is down"):
+        try:
+            yield
+        finally:
+            ask_path(run.admin, "DELETE", f"/faults/{fault['number']}", None)
+
+
+@contextmanager
+def _owner_restored(system: System, scopes: list[str], owner: str, other: str) -> Iterator[None]:
+    """After a failure or an interruption, cancels what is under way and hands the scopes back."""
+    try:
+        yield
+    except Exception as error:
+        if problem := _restore(system, scopes, owner, other):
+            raise Failed(f"{error} {problem}", _hand_back(scopes, owner)) from None
+        raise
+    except Interrupted:
+        if problem := _restore(system, scopes, owner, other):
+            raise Failed(f"It was interrupted. {problem}", _hand_back(scopes, owner)) from None
+        raise
+
+
+def _restore(system: System, scopes: list[str], owner: str, other: str) -> str | None:
+    """Why it could not, if so."""
+    if not scopes:
+        return None
+    with system.clock.cleaning_up():
+        system.wait_for(lambda: not any(state.is_paused for state in _states(system).values()))
+        with suppress(click.ClickException):  # none is under way, or it is too late
+            _planned(system, scopes, other).cancel()
+        try:
+            _planned(system, scopes, owner).run()
+        except click.ClickException as error:
+            return f"{listed(scopes)} could not be handed back to {owner}: {error.message}"
+    return None
+
+
+def _hand_back(scopes: list[str], owner: str) -> str:
+    options = "".join(f" --scope {scope}" for scope in scopes)
+    return f"See `sunward status`, and then run `sunward handover {owner}{options}`."
+
+
+def _times(pauses: Pauses) -> Times:
+    return {
+        f"pause of {table} in {cause}": seconds
+        for cause, tables in pauses.items()
+        for table, seconds in tables.items()
+    }
+
+
+def _told(load: Load, pauses: Pauses, lost: list[Write]) -> str:
+    sentences = [
+        f"Writes to {table} paused for "
+        + ", and then ".join(f"{tables[table]:.1f} s" for tables in pauses.values())
+        for table in next(iter(pauses.values()))
+    ]
+    total = counted(len(load.acknowledged()), "acknowledged write")
+    sentences.append(f"Of {total}, {len(lost) or 'none'} {'were' if lost[1:] else 'was'} lost.")
+    return ". ".join(sentences)

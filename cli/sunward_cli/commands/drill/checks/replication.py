@@ -1,0 +1,132 @@
+"""How a write reaches its owner, and then the other regions."""
+
+from sunward.protocol import Header
+from sunward_cli.commands.drill.items import OwnItem, revision_of
+from sunward_cli.commands.drill.results import Failed, Passed, Skipped, slowest
+from sunward_cli.commands.drill.system import WAIT_SECONDS, System, Writer
+from sunward_cli.wording import counted, listed
+
+ONE_REGION = "The config has one region."
+
+_TRIES = 3
+
+
+def replication(system: System) -> Passed:
+    """A write to each table reaches every other region."""
+    if not system.regions[1:]:
+        raise Skipped(ONE_REGION)
+    times = {}
+
+    def replicate(case: tuple[str, Writer]) -> None:
+        table, writer = case
+        item = system.items.new(table, *writer)
+        system.put(item)
+        written = system.clock.monotonic()
+        for region in system.others(writer.region):
+            await_arrival(system, item, region)
+            times[f"{table}, {writer.region} to {region}"] = system.clock.monotonic() - written
+
+    system.each(replicate, system.writers(system.settings.tables))
+    return Passed(f"Each write was in every region within {slowest(times)}.", times)
+
+
+def await_arrival(system: System, item: OwnItem, region: str, revision: int = 1) -> None:
+    if system.wait_for(lambda: system.has(region, item, revision)) is None:
+        raise Failed(
+            f"A write to {item.table} in {item.region} had not reached {region} after "
+            f"{WAIT_SECONDS} s.",
+            f"Replication is stalled. In DynamoDB, look at the status and write capacity of "
+            f"{item.schema.name} in {region}, and at its ReplicationLatency in {item.region}.",
+        )
+
+
+def forward(system: System) -> Passed:
+    """A write sent to another region is applied by its owner."""
+    times = {}
+
+    def send(case: tuple[str, Writer, str]) -> None:
+        table, owner, region = case
+        item, began = system.items.new(table, *owner), system.clock.monotonic()
+        try:
+            applier = system.put(item, region=region).region
+        except Failed as error:
+            hint = f"{region} may be unable to call {owner.region}: look at its NAT gateway, and "
+            hint += "at any permissions boundary or SCP on execute-api:Invoke."
+            raise Failed(error.detail, f"{hint} {error.hint}") from None
+        times[f"{region} to {owner.region}"] = system.clock.monotonic() - began
+        if applier != owner.region or not system.has(owner.region, item, 1, strong=True):
+            raise Failed(
+                f"A write sent to {region} was applied by {applier}, and {owner.region} owns it.",
+                "Two regions may be writing. See `sunward status`, and deploy one config to all.",
+            )
+
+    system.each(send, _forwards(system))
+    return Passed(f"{counted(len(times), 'forward')} arrived, within {slowest(times)}.", times)
+
+
+def read_back(system: System) -> Passed:
+    """The region that forwarded a write reads it back at once."""
+    cases, window = _forwards(system), system.settings.read_your_writes
+    if not (window and system.settings.engine.is_invalidated):
+        raise Skipped("That takes Valkey, and routing.read_your_writes above 0.")
+    times = {}
+
+    def write_and_read(case: tuple[str, Writer, str]) -> None:
+        table, owner, region = case
+        for _ in range(_TRIES):  # an owner that starts cold may be too slow, as documented
+            item = system.items.new(table, *owner)
+            system.put(item, region=region)
+            written = system.clock.monotonic()
+            answer = system.get(region, item)
+            times[region] = system.clock.monotonic() - written
+            # The item alone would show nothing if replication had been quicker than the read.
+            if revision_of(answer.item) == 1 and answer.region == owner.region:
+                return
+        if times[region] > window and Header.STALE not in answer.headers:
+            raise Skipped(f"A read takes longer from here than read_your_writes, {window:g} s.")
+        raise Failed(
+            f"{region} did not ask {owner.region} for an item that it had just forwarded.",
+            "It cannot reach its cache, which holds the markers, or the owner is slow. Look at "
+            f"CacheErrors and PossiblyStaleReads in {region}.",
+        )
+
+    system.each(write_and_read, cases)
+    return Passed(f"{listed(times)} read a forwarded write back within {slowest(times)}.", times)
+
+
+def _forwards(system: System) -> list[tuple[str, Writer, str]]:
+    if not system.regions[1:]:
+        raise Skipped(ONE_REGION)
+    tables = list(system.settings.eventual_tables)
+    if not (tables and system.settings.routing.write_mode.has_owners):
+        raise Skipped("Every region writes every table, so nothing is forwarded.")
+    return [
+        (table, owner, region)
+        for table, owner in system.writers(tables[:1])
+        for region in system.others(owner.region)
+    ]
+
+
+def strong_tables(system: System) -> Passed:
+    """A write to a strong table can be read from every region as soon as it returns."""
+    if not (tables := [name for name, each in system.settings.tables.items() if each.is_strong]):
+        raise Skipped("The config has no strong table.")
+    times = {}
+
+    def write_and_read(case: tuple[str, Writer]) -> None:
+        table, writer = case
+        item, began = system.items.new(table, *writer), system.clock.monotonic()
+        system.put(item)
+        times[f"a write to {table} in {writer.region}"] = system.clock.monotonic() - began
+        for region in system.others(writer.region):
+            if not system.has(region, item, 1, strong=True):
+                raise Failed(
+                    f"A strong read of {table} in {region} lacked a write of {writer.region}.",
+                    f"{item.schema.name} may have been made with eventual consistency. Run "
+                    "`sunward check --live`, and look at its MultiRegionConsistency.",
+                )
+
+    system.each(write_and_read, system.writers(tables))
+    return Passed(
+        f"Every region read each write at once. A write took up to {slowest(times)}.", times
+    )

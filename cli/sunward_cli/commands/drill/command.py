@@ -1,0 +1,186 @@
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from sunward_cli.commands.drill.checks.cleanup import how_to_remove
+from sunward_cli.commands.drill.interruption import Abandoned
+from sunward_cli.commands.drill.results import Outcome, Result
+from sunward_cli.commands.drill.runner import CHECKS, NOT_CHOSEN, run_checks
+from sunward_cli.commands.drill.system import System
+from sunward_cli.commands.status.report import Report, moment
+from sunward_cli.options import LocalOptionCommand, config_option, local_option
+from sunward_cli.targets import find_target, known_region
+from sunward_cli.wording import listed
+
+_COLOURS = {
+    Outcome.PASSED: "green",
+    Outcome.WARNING: "yellow",
+    Outcome.FAILED: "red",
+    Outcome.SKIPPED: "bright_black",
+}
+_NAME_WIDTH = max(map(len, CHECKS)) + 2
+_INDENT = " " * (9 + _NAME_WIDTH)
+
+
+@click.command(cls=LocalOptionCommand)
+@click.option("--handover", is_flag=True, help="Also move ownership and back, which pauses writes.")
+@click.option("--lose", metavar="REGION", help="Also take this region of a local run down.")
+@click.option(
+    "--only",
+    type=click.Choice(list(CHECKS), case_sensitive=False),
+    multiple=True,
+    metavar="CHECK",
+    help="Leave out the other checks. May be repeated.",
+)
+@click.option(
+    "--report",
+    "report_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write the results and a timeline as one HTML page.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, and the rest to standard error.")
+@config_option
+@local_option
+def drill(
+    handover: bool,
+    lose: str | None,
+    only: tuple[str, ...],
+    report_path: Path | None,
+    as_json: bool,
+    config_path: Path,
+    local: int | None,
+) -> None:
+    """Test a running system, in about a minute.
+
+    It writes items under keys of its own, which it names first, and removes them even when
+    interrupted. The exit status is 1 if a check fails.
+    """
+    if lose is not None and not local:
+        raise click.UsageError("--lose takes a region down, so it is only for a --local run.")
+    system = System(find_target(config_path, local))
+    lost_region = None if lose is None else known_region(system.regions, lose)
+    if report_path:
+        _write(report_path, "", mode="a")  # so that a wrong path fails now
+
+    def say(line: str) -> None:
+        with suppress(OSError):  # a closed pipe or terminal must not stop the clean-up
+            click.echo(line, err=as_json)
+
+    say(_announcement(system))
+    results = _run(system, only, handover, lost_region, say)
+    report = _report(system, results)
+    say(f"\n{_summary(report)}")
+    if as_json:
+        click.echo(orjson.dumps(report, option=orjson.OPT_INDENT_2))
+    if report_path:
+        from sunward_cli.commands.drill.page import render
+
+        _write(report_path, render(report, _summary(report)))
+        say(f"The report is in {report_path}.")
+    if report["counts"][Outcome.FAILED] or report["interrupted"]:
+        raise SystemExit(1)
+
+
+def _run(
+    system: System,
+    only: tuple[str, ...],
+    handover: bool,
+    lost_region: str | None,
+    say: Callable[[str], None],
+) -> list[Result]:
+    results = []
+    try:
+        with system.clock.handling_signals(say):
+            for result in run_checks(system, only, handover, lost_region):
+                results.append(result)
+                if result.detail != NOT_CHOSEN:
+                    say(_lines(result))
+    except Abandoned:
+        items = f" Some items may be left. {how_to_remove(system)}" if system.written else ""
+        raise click.ClickException(
+            f"Stopped. See `sunward status` for the owners.{items}"
+        ) from None
+    return results
+
+
+def _write(path: Path, text: str, mode: str = "w") -> None:
+    try:
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise click.FileError(str(path), error.strerror) from None
+
+
+def _announcement(system: System) -> str:
+    lines = [
+        f"{system.target.kind}: drilling {system.settings.name} in {listed(system.regions)}.",
+        "It writes only these items, and then removes them:",
+    ]
+    for each in system.items.announcement():
+        beginnings = " or ".join(map(repr, each["begins_with"]))
+        lines.append(f"  {each['table']}, where {each['attribute']!r} begins with {beginnings}")
+    return "\n".join([*lines, ""])
+
+
+def _lines(result: Result) -> str:
+    """A command on a line of its own is not wrapped, so that it can be pasted."""
+    width = max(shutil.get_terminal_size((120, 0)).columns - len(_INDENT), 40)
+    lines = []
+    for line in f"{result.detail}\n{result.hint}".strip().splitlines():
+        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+        is_command = shown.startswith(("sunward ", "aws "))
+        lines += [shown] if is_command else textwrap.wrap(shown, width, break_on_hyphens=False)
+    outcome = click.style(f"{result.outcome:<9}", _COLOURS[result.outcome])
+    return f"{outcome}{result.name:<{_NAME_WIDTH}}" + f"\n{_INDENT}".join(lines)
+
+
+def _report(system: System, results: list[Result]) -> Report:
+    timeline, counts = system.timeline, Counter(result.outcome for result in results)
+    report = {
+        "target": system.target.kind,
+        "name": system.settings.name,
+        "regions": system.regions,
+        "release": version("sunward"),
+        "started": moment(timeline.started),
+        "seconds": timeline.now(),
+        "interrupted": system.clock.was_interrupted,
+        "keys": system.items.announcement(),
+        "counts": {outcome.value: counts[outcome] for outcome in Outcome},
+        "checks": results,
+        "timeline": {
+            "writes": sorted(map(vars, timeline.writes), key=lambda write: write["began"]),
+            "owners": timeline.owners,
+            "handovers": timeline.handovers,
+            "faults": timeline.faults,
+        },
+    }
+    return {name: _plain(part) for name, part in report.items()}
+
+
+def _plain(part: Any) -> Any:
+    """As JSON has it, with times to the millisecond."""
+    if isinstance(part, tuple):
+        part = part._asdict()  # type: ignore[attr-defined]
+    if isinstance(part, dict):
+        return {name: _plain(each) for name, each in part.items()}
+    if isinstance(part, list):
+        return list(map(_plain, part))
+    return round(part, 3) if isinstance(part, float) else part
+
+
+def _summary(report: Report) -> str:
+    counts = report["counts"]
+    ending = "Interrupted after" if report["interrupted"] else "In"
+    return (
+        f"{ending} {report['seconds']:.0f} s: {counts['passed']} passed, "
+        f"{counts['failed']} failed, {counts['warning']} warned and {counts['skipped']} skipped."
+    )

@@ -1,0 +1,59 @@
+"""Stopping a drill between two requests, so that it can undo what it has done."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sunward.core import Clock
+
+_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
+
+class Interrupted(BaseException):
+    """The first signal. The drill stops checking, and cleans up."""
+
+
+class Abandoned(BaseException):
+    """The second signal. The drill stops at once."""
+
+
+class InterruptibleClock:
+    def __init__(self, clock: Clock) -> None:
+        self.monotonic, self.time, self._sleep = clock.monotonic, clock.time, clock.sleep
+        self.was_interrupted = False
+        self._is_cleaning_up = False
+
+    def sleep(self, seconds: float, /) -> None:
+        self._sleep(seconds)
+        self.raise_if_interrupted()
+
+    def raise_if_interrupted(self) -> None:
+        if self.was_interrupted and not self._is_cleaning_up:
+            raise Interrupted
+
+    @contextmanager
+    def cleaning_up(self) -> Iterator[None]:
+        self._is_cleaning_up = True
+        try:
+            yield
+        finally:
+            self._is_cleaning_up = False
+
+    @contextmanager
+    def handling_signals(self, say: Callable[[str], None]) -> Iterator[None]:
+        def handle(number: int, _: object) -> None:
+            if not self.was_interrupted:
+                self.was_interrupted = True
+                # Printing here could re-enter a write that the signal has cut short.
+                message = "Interrupted, so cleaning up. Ctrl-C again stops at once."
+                threading.Thread(target=say, args=[message]).start()
+            elif number == signal.SIGINT:  # a closing terminal can send the others twice
+                raise Abandoned
+
+        before = {number: signal.signal(number, handle) for number in _SIGNALS}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,121 @@
+"""The items that a drill may write. Every key and index value in them holds the drill's id."""
+
+import itertools
+import secrets
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sunward.core import Item, KeyAttribute, Params, Table, Value
+from sunward.ownership import Scope, Scopes
+from sunward.runtime import Settings
+from sunward_cli.urls import item_path, key_text
+
+MARK = "sunward_drill"
+"""Holds the drill's id. Each write and deletion is conditional on it."""
+
+
+class OwnItem(NamedTuple):
+    table: str
+    schema: Table
+    attributes: Item
+    region: str
+    """Where it is first written, and so where a deletion is sure to find it."""
+
+    @property
+    def key(self) -> Item:
+        return {name: self.attributes[name] for name, _ in self.schema.key}
+
+    @property
+    def path(self) -> str:
+        return item_path(self.table, self.schema, self.attributes)
+
+    @property
+    def locator(self) -> Params:
+        return {"TableName": self.table, "Key": self.key}
+
+    def put(self, revision: int) -> Params:
+        """A `PutItem` that cannot replace an item of the user's."""
+        return {
+            "TableName": self.table,
+            "Item": {**self.attributes, f"{MARK}_revision": {"N": str(revision)}},
+            "ConditionExpression": "attribute_not_exists(#key) OR #mark = :mark",
+            "ExpressionAttributeNames": {"#key": self.schema.partition_key.name, "#mark": MARK},
+            "ExpressionAttributeValues": {":mark": self.attributes[MARK]},
+        }
+
+    def delete(self) -> Params:
+        return self.locator | {
+            "ConditionExpression": "#mark = :mark",
+            "ExpressionAttributeNames": {"#mark": MARK},
+            "ExpressionAttributeValues": {":mark": self.attributes[MARK]},
+        }
+
+    def add(self, name: str, number: int) -> Params:
+        """An `UpdateItem` that adds to a set. A write that is lost then leaves a gap in it."""
+        return self.locator | {
+            "UpdateExpression": "ADD #set :new",
+            "ConditionExpression": "#mark = :mark",
+            "ExpressionAttributeNames": {"#mark": MARK, "#set": name},
+            "ExpressionAttributeValues": {
+                ":mark": self.attributes[MARK],
+                ":new": {"NS": [str(number)]},
+            },
+        }
+
+
+def revision_of(item: Item | None) -> int | None:
+    return int(item[f"{MARK}_revision"]["N"]) if item else None
+
+
+class OwnItems:
+    def __init__(self, settings: Settings) -> None:
+        self.id = f"{secrets.randbelow(10**10):010}"
+        self._settings = settings
+        self._numbers = {table: itertools.count(1) for table in settings.tables}
+        homes = settings.routing.homes
+        self.prefixes = {
+            scope: prefix
+            for prefix, scope in sorted(homes.items(), reverse=True)
+            if Scopes(homes, {}).home(self.value("S", prefix=prefix)) == scope
+        }
+        """One for each scope, unless a longer prefix of another would claim the drill's keys."""
+
+    def value(self, kind: str, number: int = 0, prefix: str = "") -> Value:
+        """In order of `number`, or for a number key in reverse. That one fits a float exactly."""
+        if kind == "N":
+            return {"N": f"-9{self.id}{number:04}"}
+        text = f"{prefix}sunward-drill-{self.id}" + (f"-{number:04}" if number else "")
+        return {"S": text} if kind == "S" else {"B": text.encode()}
+
+    def new(
+        self, table: str, region: str, scope: Scope, shared: Iterable[KeyAttribute] = ()
+    ) -> OwnItem:
+        """`shared` attributes are the same in every item, unless its key needs them to differ."""
+        schema, shared = self._settings.tables[table], list(shared)
+        distinct = next((each for each in reversed(schema.key) if each not in shared), None)
+        number = next(self._numbers[table])
+        attributes = {MARK: {"S": self.id}}
+        for attribute in (*schema.key, *shared):
+            is_partition = attribute == schema.partition_key
+            attributes[attribute.name] = self.value(
+                attribute.type,
+                number if attribute == (distinct or schema.key[-1]) else 0,
+                self.prefixes[scope] if scope and is_partition else "",
+            )
+        return OwnItem(table, schema, attributes, region)
+
+    def announcement(self) -> list[dict[str, Any]]:
+        """How each table's partition keys will begin."""
+        announced = []
+        for name, table in self._settings.tables.items():
+            key = table.partition_key
+            prefixes = ([] if table.is_strong else sorted(self.prefixes.values())) or [""]
+            values = (self.value(key.type, prefix=prefix) for prefix in prefixes)
+            beginnings = [_beginning(key, value) for value in values]
+            announced.append({"table": name, "attribute": key.name, "begins_with": beginnings})
+        return announced
+
+
+def _beginning(key: KeyAttribute, value: Value) -> str:
+    text = value["B"].decode() if key.type == "B" else key_text(key, {key.name: value})
+    return str(text.removesuffix("0000") if key.type == "N" else text)
