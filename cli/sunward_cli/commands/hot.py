@@ -49,7 +49,8 @@ def hot(table: str | None, as_json: bool, config_path: Path, local: int | None) 
         click.echo(f"{target.kind}: {what} {where}.")
         _show(keys)
     for region, failure in failures.items():
-        click.echo(f"The counts of {region} are missing. {failure}", err=True)
+        why = failure.removeprefix(f"{region}: ")
+        click.echo(f"The counts of {region} are missing: {why}", err=True)
 
 
 def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], dict[str, str]]:

@@ -332,17 +332,23 @@ class TestTheCounts:
         with valkey.from_url(url) as cache:
             return {key: (cache.strlen(key), cache.pttl(key)) for key in cache.keys("*:hot:*")}
 
-    def test_a_hot_key_surfaces_from_a_flood_of_long_cold_ones(self, open_shop, each_cache_url):
+    @pytest.mark.parametrize("summed_in", ["process", "cache"])
+    def test_a_hot_key_surfaces_from_a_flood_of_long_cold_ones(
+        self, open_shop, each_cache_url, summed_in
+    ):
         shop = open_shop(f"{SHOP}\n[tables.orders.cache]\nenabled = false", each_cache_url)
         shop.refuse()
-        shop.clock.sleep(10 - shop.clock.time() % 10)
-        for number in range(600):  # the hot one begins when the summary is full of heavier ones
-            is_hot = number > 200 and number % 10 == 0
-            shop.put(shop.item("new") if is_hot else shop.item(f"{number:02000}"[::-1]))
-            shop.clock.sleep(0.01)
+        cold = (f"{number:02000}"[::-1] for number in range(1000))
+        # The hot one begins when the summary is full of heavier ones.
+        items = [shop.item(next(cold), units=6) for _ in range(75)]
+        items += (shop.item(status) for _ in range(40) for status in ("new", next(cold)))
+        for item in items:
+            shop.put(item)
+            if summed_in == "cache":
+                shop.client.close()
         busiest, *others = shop.listed()
         has(busiest, key=NEW)
-        assert 30 <= busiest["throttled"] <= 39
+        assert 35 <= busiest["throttled"] <= 40
         assert [key["is_truncated"] for key in others] == [True] * 9
         ((size, lifetime),) = self.stored(each_cache_url).values()
         assert size < 64 * 400
