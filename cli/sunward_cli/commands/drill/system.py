@@ -149,10 +149,12 @@ class System:
     def call(
         self, api: str | ApiClient, operation: str, params: Params, cached: bool = True
     ) -> Answer:
-        """One try of a DynamoDB operation."""
+        """One try of a DynamoDB operation. An uncached read is of that region's own replica."""
         headers = {"Content-Type": CONTENT_TYPE, Header.OPERATION: operation}
         if not cached:
             headers["Cache-Control"] = "no-cache"
+        if not (cached or params.get("ConsistentRead")):
+            headers[Header.FORWARD] = "never"  # or an item that it forwarded is read from its owner
         return self.send(api, "POST", Route.DYNAMODB.path, wire.dumps(params), headers)
 
     def succeed(self, region: str, what: str, attempt: Callable[[], Answer]) -> Answer:

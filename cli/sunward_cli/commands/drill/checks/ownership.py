@@ -135,8 +135,8 @@ def _can_fail_over(system: System, state: ScopeState) -> bool:
 
 def _await_failover(system: System, scopes: list[str], lost: str) -> None:
     def has_moved() -> bool:
-        states = _states(system)
-        return all(states[each].owner != lost and not states[each].successor for each in scopes)
+        states = map(_states(system).get, scopes)  # none, while no region has a quorum
+        return all(each and each.owner != lost and not each.successor for each in states)
 
     if system.wait_for(has_moved, FAILOVER_SECONDS) is None:
         raise Failed(

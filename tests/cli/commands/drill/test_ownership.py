@@ -1,0 +1,132 @@
+"""`--handover` and `--lose`. The functions keep real time, so each handover takes its drain."""
+
+import itertools
+
+import pytest
+from click.testing import CliRunner
+
+from sunward_cli.local.http.messages import HttpResponse, problem
+from sunward_cli.local.run import LocalRun
+from sunward_cli.main import main
+from tests.cli.commands.drill.rig import (
+    CONFIG,
+    OTHER,
+    OWNER,
+    drill,
+    everything_in,
+    operation,
+    owners_in,
+    tamper,
+)
+from tests.support.configs import config_from
+from tests.support.local import command, fault
+from tests.support.waiting import eventually
+
+DRAIN = 8
+
+
+def spoil_one_write(monkeypatch, run, region, table, answer):
+    """`answer(request, serve)` takes the third of the load's writes there."""
+    count = itertools.count(1)
+
+    def between(request, serve):
+        is_load = operation(request) == "UpdateItem" and table.encode() in request.body
+        if is_load and not request.header("Sunward-Forward") and next(count) == 3:
+            return answer(request, serve)
+        return serve(request)
+
+    tamper(monkeypatch, run, region, between)
+
+
+def acknowledge_only(request, serve):
+    return HttpResponse(200, {"Sunward-Region": OWNER}, b"{}")
+
+
+def fates(drilled):
+    return [write["fate"] for write in drilled.report["timeline"]["writes"]]
+
+
+def test_a_handover_goes_there_and_back_and_finds_the_one_write_that_was_lost(run, monkeypatch):
+    spoil_one_write(monkeypatch, run, OTHER, "orders", acknowledge_only)
+
+    drilled = drill(run, "reachable", "--handover")
+
+    drilled.ended("handover", "failed", "1 was lost", "replication_wait")
+    assert fates(drilled).count("lost") == 1
+    times, timeline = drilled.checks["handover"]["times"], drilled.report["timeline"]
+    for region in (OTHER, OWNER):  # of the drain, the first 2 s may still see writes
+        assert times[f"pause of orders in the handover to {region}"] > DRAIN - 3
+    assert [each["owner"] for each in timeline["owners"]] == [OWNER, None, OTHER, None, OWNER]
+    assert (owners_in(run), everything_in(run)) == ({OWNER}, [])
+
+
+def test_a_handover_that_is_refused_fails_and_moves_nothing(run, monkeypatch):
+    def refuse(request, serve):
+        refusal = problem(409, "conflict", "Replication does not reach it.", "")
+        return refusal if request.path.endswith("/begin") else serve(request)
+
+    tamper(monkeypatch, run, OWNER, refuse)
+
+    drill(run, "reachable", "--handover").ended("handover", "failed", "does not reach it")
+    assert (owners_in(run), everything_in(run)) == ({OWNER}, [])
+
+
+def test_losing_the_owner_warns_of_what_had_not_replicated(run):
+    fault(run, "lag", "0.8")
+
+    drilled = drill(run, "reachable", f"--lose={OWNER.upper()}")
+
+    drilled.ended("lose", "warning", "was forced", "lost.", "sunward reconcile")
+    lost = [write for write in drilled.report["timeline"]["writes"] if write["fate"] == "lost"]
+    assert {write["table"] for write in lost} == {"orders"}
+    assert [each["what"] for each in drilled.report["timeline"]["faults"]] == [f"{OWNER} is down"]
+    assert "down" not in command(run, "fault", "list").output
+    assert (owners_in(run), everything_in(run)) == ({OWNER}, []), drilled.said
+    assert command(run, "status", "--check").exit_code == 0
+
+
+@pytest.mark.parametrize("table", ["orders", "balances"])
+def test_losing_a_region_that_owns_nothing_may_lose_nothing(run, monkeypatch, table):
+    spoil_one_write(monkeypatch, run, OWNER, table, acknowledge_only)
+    drill(run, "reachable", f"--lose={OTHER}").ended("lose", "failed", "owned nothing", "1 was")
+
+
+def test_a_refused_write_that_was_applied_fails_it(run, monkeypatch):
+    def apply_and_refuse(request, serve):
+        serve(request)
+        return problem(503, "unavailable", "Nothing changed.", "")
+
+    spoil_one_write(monkeypatch, run, OWNER, "orders", apply_and_refuse)
+    drill(run, "reachable", f"--lose={OTHER}").ended("lose", "failed", "refused was applied")
+
+
+def test_a_scope_that_was_forced_is_left_alone(run):
+    command(run, "handover", OWNER, "--force", "--yes")
+
+    drill(run, "reachable", "--handover").ended("handover", "skipped", "by force")
+
+    assert command(run, "status", "--check").exit_code == 1
+    command(run, "handover", OWNER)
+
+
+def test_automatic_failover_fails_without_a_quorum_and_then_works(monkeypatch):
+    automatic = CONFIG.replace("[routing]", '[routing]\nfailover = "automatic"', 1)
+    with LocalRun(config_from(automatic.partition("[tables.balances]")[0]), port=0, lag=0) as run:
+        with monkeypatch.context() as patch:
+            patch.setattr("sunward_cli.commands.drill.checks.ownership.FAILOVER_SECONDS", 1)
+            fault(run, "stop-witness")
+            drill(run, "reachable", f"--lose={OWNER}").ended("lose", "failed", "no quorum")
+            fault(run, "mend")
+        eventually(lambda: command(run, "status", "--check").exit_code == 0, 60)
+
+        drilled = drill(run, "reachable", f"--lose={OWNER}")
+
+        check = drilled.checks["lose"]
+        assert check["outcome"] in ("passed", "warning"), drilled.said
+        assert "primary failed over, and was handed back" in check["detail"]
+        assert (owners_in(run), everything_in(run)) == ({OWNER}, [])
+
+
+def test_a_deployed_region_cannot_be_lost():
+    result = CliRunner().invoke(main, ["drill", "--lose", OWNER])
+    assert (result.exit_code, "only for a --local run" in result.output) == (2, True)

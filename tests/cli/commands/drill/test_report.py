@@ -1,0 +1,63 @@
+"""What a drill prints, and its page."""
+
+from html.parser import HTMLParser
+
+from sunward_cli.local.http.messages import problem
+from tests.cli.commands.drill.rig import OWNER, drill, operation, tamper
+from tests.support.local import command
+
+MARKUP = '</div></title><script>alert("&amp;")</script> `<img src=x>` \x1b[2J'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= dict(attributes).keys()
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_page_has_every_result_and_time_and_write_and_needs_no_other_file(run, tmp_path):
+    drilled = drill(run, "replication", "forward", f"--report={tmp_path / 'drill.html'}")
+
+    page = Page(tmp_path / "drill.html")
+    for check in drilled.report["checks"]:
+        for text in (check["name"], check["detail"].replace("`", ""), *check["times"]):
+            assert text in page.text
+    assert page.text.count(" s: acknowledged") == len(drilled.report["timeline"]["writes"]) > 0
+    assert "Owner of primary" in page.text
+    assert "It shows nothing about AWS" in page.text
+    assert page.attributes.isdisjoint({"src", "href"})
+    assert "url(" not in page.text
+
+
+def test_what_a_region_says_stays_text_in_the_page_and_the_terminal(run, monkeypatch, tmp_path):
+    def answer_in_markup(request, serve):
+        if operation(request) == "PutItem":
+            return problem(400, MARKUP, MARKUP, MARKUP, **{"Sunward-Region": MARKUP[:-5]})
+        return serve(request)
+
+    tamper(monkeypatch, run, OWNER, answer_in_markup)
+    result = command(run, "drill", "--only=index-lag", f"--report={tmp_path / 'd'}", color=True)
+
+    page = Page(tmp_path / "d")
+    assert MARKUP.replace("`", "") in page.text
+    assert {"script", "img"}.isdisjoint(page.tags)
+    assert (result.exit_code, "\x1b[2J" in result.output) == (1, False)
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_any_check(run, tmp_path):
+    result = command(run, "drill", f"--report={tmp_path / 'missing' / 'drill.html'}")
+    assert (result.exit_code, "reachable" in result.output) == (1, False)
+    assert "No such file or directory" in result.output
+
+
+def test_a_check_or_a_region_that_does_not_exist_is_named(run):
+    assert "'reachable', 'unsigned'" in command(run, "drill", "--only=speed").output
+    assert f"Use {OWNER}" in command(run, "drill", "--lose=mars").output
