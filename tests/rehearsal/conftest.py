@@ -16,7 +16,7 @@ from tests.rehearsal.emulator import ROOT, emulator
 from tests.support.valkey import ValkeyServer
 
 # These change the deployment for good.
-_CHANGING = ("handover", "adoption", "workloads", "failover", "sign_in", "removal")
+_CHANGING = ("drill", "handover", "adoption", "workloads", "failover", "sign_in", "removal")
 LAST = {f"test_{name}.py": at for at, name in enumerate(_CHANGING, 1)}
 
 

@@ -103,6 +103,13 @@ def with_shared_layers(spawn):
     return spawn_worker
 
 
+def with_encoded_paths(handle):
+    """ministack decodes a REST API's path, which on AWS reaches the function as it was sent."""
+    return lambda host, path, *more, raw_path=None, **named: handle(
+        host, raw_path or path, *more, raw_path=raw_path, **named
+    )
+
+
 def wrap(resource_type, step, wrapper):
     handlers = _RESOURCE_HANDLERS[resource_type]
     handlers[step] = wrapper(handlers[step])
@@ -123,6 +130,8 @@ if __name__ == "__main__":
     wrap("AWS::Lambda::Function", "update", updating_with_local_cache)
     Worker._spawn = with_shared_layers(Worker._spawn)
     iam_actions.dynamodb_service_context = with_write_keys(iam_actions.dynamodb_service_context)
+    execute = ministack.app._handle_execute_api_request
+    ministack.app._handle_execute_api_request = with_encoded_paths(execute)
     ministack.app._port_is_bindable = lambda host, port: False  # or it takes port 443 too
     ministack.app._EXECUTE_API_RE = re.compile(r"(\w+)\.execute-api\.[a-z0-9-]+\.amazonaws\.com$")
     ministack.app.main()

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import ConditionFailed, Item, Params, code_of, concurrently, wire
+from sunward.core import AccessDenied, ConditionFailed, Item, Params, code_of, concurrently, wire
 from sunward.ownership import Scope
-from sunward.protocol import CONTENT_TYPE, ApiClient, Code, GatewayCode, Header, Route
+from sunward.protocol import ApiClient, Code, GatewayCode, Header, Route
 from sunward_cli.commands.drill.interruption import InterruptibleClock
 from sunward_cli.commands.drill.items import OwnItem, OwnItems, revision_of
 from sunward_cli.commands.drill.results import Failed, Skipped
@@ -25,7 +25,7 @@ _TRIES = 3
 _THREADS = 4
 """A new account may run only ten Lambda functions at once."""
 
-_DENIED = ("AccessDeniedException", "AuthorizationError")
+_DENIED = (AccessDenied.code, "AuthorizationError")
 _ONCE = ClientConfig(connect_timeout=3, read_timeout=10, retries={"total_max_attempts": 1})
 
 A = TypeVar("A")
@@ -46,6 +46,11 @@ class Answer(NamedTuple):
     @property
     def code(self) -> str:
         return str(self.body.get("code") or self.body.get("__type", "")).rpartition("#")[2]
+
+    @property
+    def is_denial(self) -> bool:
+        """Of the drill's own credentials, by API Gateway."""
+        return self.status == 403 and self.code in (GatewayCode.ACCESS_DENIED, AccessDenied.code)
 
     @property
     def item(self) -> Item | None:
@@ -135,8 +140,9 @@ class System:
         """One try, to a region or through a client. Any status is an answer."""
         self.clock.raise_if_interrupted()
         client = self.views.api(api) if isinstance(api, str) else api
+        sent = {"Content-Type": "application/json", **(headers or {})}
         try:
-            response = client.send(method, path, body, headers, signed=signed)
+            response = client.send(method, path, body, sent, signed=signed)
         except BotoCoreError as error:
             hint = f"Check that this machine can reach {client.url}, and your AWS credentials."
             raise Failed(f"{client.region} did not answer: {error}", hint) from None
@@ -150,7 +156,7 @@ class System:
         self, api: str | ApiClient, operation: str, params: Params, cached: bool = True
     ) -> Answer:
         """One try of a DynamoDB operation. An uncached read is of that region's own replica."""
-        headers = {"Content-Type": CONTENT_TYPE, Header.OPERATION: operation}
+        headers = {Header.OPERATION: operation}
         if not cached:
             headers["Cache-Control"] = "no-cache"
         if not (cached or params.get("ConsistentRead")):
@@ -167,7 +173,7 @@ class System:
             answer = attempt()
         if answer.status < 400:
             return answer
-        if answer.code == GatewayCode.ACCESS_DENIED:
+        if answer.is_denial:
             raise Skipped(f"Your credentials may not call {what} in {region}.")
         log = "function's log for the id " + answer.headers.get(Header.ID, "")
         where = f"Look in that region's {log if Header.ID in answer.headers else 'access log'}."

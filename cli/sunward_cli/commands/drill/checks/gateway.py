@@ -48,7 +48,7 @@ def encoded_keys(system: System) -> Passed:
         ("path", by_path, [by_path.body]),
         ("query", by_query, by_query.body.get("items", [])),
     ):
-        if answer.code == GatewayCode.ACCESS_DENIED:
+        if answer.is_denial:
             raise Skipped(f"Your credentials may not call GET /tables/{table}/items.")
         if [each.get(name) for each in found] != [text]:
             raise Failed(

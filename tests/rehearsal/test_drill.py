@@ -1,0 +1,54 @@
+"""`sunward drill`, as a new user runs it after a deploy, with IAM enforced."""
+
+import json
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def auditor(deployed):
+    """Has only what docs/drill.md lists."""
+    routes = deployed.routes(
+        *("GET/owners", "POST/dynamodb", "GET/tables/*", "GET/admin/cache"),
+        *("GET/admin/control/*", "POST/admin/control/*"),
+    )
+    actions = (
+        *("execute-api:Invoke", "cloudformation:DescribeStacks"),
+        *("dynamodb:PutItem", "sns:ListSubscriptionsByTopic"),
+    )
+    others = [f"arn:aws:{service}:*" for service in ("cloudformation", "dynamodb", "sns")]
+    user = deployed.user("auditor", *actions, resources=[*routes, *others])
+    user.status()
+    return user
+
+
+def drill(user, *options):
+    result = user.sunward("drill", "--json", *options)
+    assert result.returncode == 0, result.stderr
+    outcomes = {}
+    for check in json.loads(result.stdout)["checks"]:
+        outcomes.setdefault(check["outcome"], set()).add(check["name"])
+    return outcomes
+
+
+def test_it_passes_with_a_handover_and_warns_that_nobody_hears_the_alarms(auditor, tmp_path):
+    outcomes = drill(auditor, "--handover", "--report", tmp_path / "drill.html")
+
+    # The emulator checks IAM before it validates a request, which the second of these reports.
+    assert outcomes["warning"] == {"alarms", "validation-errors"}
+    assert outcomes["skipped"] == {
+        *("strong-tables", "sign-in", "front-door", "front-door-signature", "cors"),
+        *("lambda-status", "lose"),
+    }
+    assert "A deployed system" in (tmp_path / "drill.html").read_text()
+
+
+def test_it_skips_what_its_user_may_not_do(deployed):
+    routes = deployed.routes("GET/owners", "POST/dynamodb")
+    actions = ("execute-api:Invoke", "cloudformation:DescribeStacks")
+    user = deployed.user("narrow", *actions, resources=[*routes, "arn:aws:cloudformation:*"])
+    denied = {"status", "outside-write", "alarms", "encoded-keys"}
+
+    outcomes = drill(user, *(f"--only={name}" for name in denied))
+
+    assert outcomes["skipped"] >= denied
