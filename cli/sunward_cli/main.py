@@ -8,7 +8,7 @@ from sunward_cli.commands.drill.command import drill
 from sunward_cli.commands.fault import fault
 from sunward_cli.commands.flush import flush
 from sunward_cli.commands.handover.command import handover
-from sunward_cli.commands.hot import hot
+from sunward_cli.commands.hot.command import hot
 from sunward_cli.commands.importing.command import import_
 from sunward_cli.commands.init import init
 from sunward_cli.commands.proxy import proxy

@@ -9,7 +9,7 @@ import valkey
 from botocore.httpsession import URLLib3Session
 
 import sunward
-from sunward.clients.connect.factory import make_connected
+from sunward.clients.connect.factory import make_api_client
 from sunward.runtime import metrics
 from sunward.stages.cache import backlog
 from sunward_cli.local.cache import EmbeddedCache
@@ -153,7 +153,7 @@ def connect(clock):
     def make(*urls, **more):
         call = inspect.signature(sunward.connect).bind(*urls, **more)
         call.apply_defaults()
-        return cleanup.enter_context(closing(make_connected(clock, **call.arguments)))
+        return cleanup.enter_context(closing(make_api_client(clock, **call.arguments)))
 
     with ExitStack() as cleanup:
         yield make

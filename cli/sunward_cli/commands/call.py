@@ -18,6 +18,7 @@ _SHOWN_HEADERS = (
     Header.REGION,
     Header.STALE,
     Header.ETAG,
+    Header.ID,
     "Retry-After",
     "Allow",
 )

@@ -3,6 +3,7 @@ import threading
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
@@ -59,9 +60,12 @@ def _report(line: str) -> None:
 
 def _welcome(config: Config, urls: dict[str, str], lag: float, log_path: Path) -> str:
     name, table = next(iter(config.tables.items()))
-    path = f"/tables/{name}/items/" + "/".join(map(_sample, table.key, ("ada", "1001")))
+    customer = quote(next(iter(config.scopes_by_prefix), "") + "ada", safe="")
+    path = f"/tables/{name}/items/" + "/".join(map(_sample, table.key, (customer, "1001")))
     is_left_out = config.cache.engine.is_proxy
     first, last = urls[config.regions[0]], urls[config.regions[-1]]
+    port = first.rpartition(":")[2]
+    local = "--local" if port == str(DEFAULT_PORT) else f"--local {port}"
     return "\n".join(
         [
             click.style(f"{config.name} is ready, with {lag:g} s of replication lag.", bold=True),
@@ -73,20 +77,19 @@ def _welcome(config: Config, urls: dict[str, str], lag: float, log_path: Path) -
             f"  {'API docs':<16}{first}/docs",
             f"  {'Function logs':<16}{log_path}",
             "",
-            _who_writes(config, first.rpartition(":")[2]),
+            _who_writes(config, local),
             "",
             "Write an item, then read it twice and watch X-Cache:",
             "",
             f"""  curl -X PUT {first}{path} -d '{{"total": 19.99}}'""",
             f"  curl -i {last}{path}",
             "",
-            "Ctrl-C stops everything.",
+            f"`sunward drill {local}` tests it all. Ctrl-C stops everything.",
         ]
     )
 
 
-def _who_writes(config: Config, port: str) -> str:
-    local = "--local" if port == str(DEFAULT_PORT) else f"--local {port}"
+def _who_writes(config: Config, local: str) -> str:
     if not config.routing.write_mode.has_owners:
         return "Every region takes writes, and the last writer wins."
     if config.routing.write_mode.has_primary:
@@ -96,8 +99,9 @@ def _who_writes(config: Config, port: str) -> str:
     if config.fails_over:
         down = f"sunward fault down REGION {local}"
         return f"{owners}. After `{down}`, another takes over in about 30 s."
+    scope = " --scope HOME" if config.routing.write_mode.has_homes else ""
     return (
-        f"{owners}. `sunward handover REGION {local}` changes that."
+        f"{owners}. `sunward handover REGION{scope} {local}` changes that."
         if config.forwards
         else f"{owners}."
     )

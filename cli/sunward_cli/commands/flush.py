@@ -5,6 +5,7 @@ import click
 from sunward.protocol import Route
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import ask, find_target, known_region
+from sunward_cli.wording import counted
 
 MAX_ROUNDS = 100
 
@@ -22,6 +23,7 @@ def flush(region: str | None, config_path: Path, local: int | None) -> None:
         outcome = ask(api, Route.FLUSH)
         deleted += outcome["deleted"]
         if outcome["done"]:
-            click.echo(f"{target.kind} {api.region}: emptied the cache of {deleted:,} keys.")
+            keys = counted(deleted, "key")
+            click.echo(f"{target.kind} {api.region}: emptied the cache of {keys}.")
             return
     raise click.ClickException(f"Deleted {deleted:,} keys, but the cache fills as fast. Try again.")

@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, quote
 import orjson
 
 from sunward.core import READS, in_a_thread
-from sunward.protocol import LAMBDA_STATUS_MEMBER, Code, GatewayCode, Header
+from sunward.protocol import LAMBDA_STATUS_MEMBER, STAGE, Code, GatewayCode, Header
 from sunward_cli.local.dynamodb.emulator import ACCOUNT
 from sunward_cli.local.functions import (
     MAX_PAYLOAD_BYTES,
@@ -40,7 +40,7 @@ DEVELOPER = f"arn:aws:iam::{ACCOUNT}:user/developer"
 
 def stage_arn(region: str) -> str:
     """The same length as a deployed ARN, so the method ARN limit refuses the same keys."""
-    return f"arn:aws:execute-api:{region}:{ACCOUNT}:localrun00/v1"
+    return f"arn:aws:execute-api:{region}:{ACCOUNT}:localrun00/{STAGE}"
 
 
 def method_arn(region: str, request: HttpRequest) -> str:

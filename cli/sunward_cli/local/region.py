@@ -11,7 +11,16 @@ import orjson
 
 from sunward.config import Config
 from sunward.core import MALFORMED, Clock
-from sunward.protocol import Code, Function, GatewayCode, Header, Route, gateway_cors, preflight
+from sunward.protocol import (
+    STREAM_BATCH,
+    Code,
+    Function,
+    GatewayCode,
+    Header,
+    Route,
+    gateway_cors,
+    preflight,
+)
 from sunward.runtime import Variable
 from sunward_cli.local import gateway
 from sunward_cli.local.aws import (
@@ -36,7 +45,6 @@ from sunward_cli.local.http.messages import (
 )
 from sunward_cli.local.http.servers import HttpServer
 
-STREAM_BATCH = 100
 _REDELIVERY_SECONDS = 0.5
 
 _CHECK_SECONDS = 1

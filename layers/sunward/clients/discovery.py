@@ -118,6 +118,6 @@ def _table(description: Params, caching: TableCache) -> Table:
         consistency="strong"
         if description.get("MultiRegionConsistency") == "STRONG"
         else "eventual",
-        generation=blake2b(repr(identity).encode(), digest_size=8).hexdigest().encode(),
+        schema_id=blake2b(repr(identity).encode(), digest_size=8).hexdigest().encode(),
         deleting=frozenset(deleting),
     )

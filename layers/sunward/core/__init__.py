@@ -32,7 +32,6 @@ from sunward.core.generations import end_generations
 from sunward.core.modes import Engine
 from sunward.core.operations import (
     READS,
-    SERVED,
     WRITES,
     Write,
     bare_name,
@@ -43,7 +42,7 @@ from sunward.core.operations import (
     writes_in,
 )
 from sunward.core.options import MAX_REPLICATION_WAIT, Cache, TableCache
-from sunward.core.pipeline import KEEP_STAMP, Meter, Params, Reply, Request, Stage
+from sunward.core.pipeline import HELD_TAG, KEEP_STAMP, Meter, Params, Reply, Request, Stage
 from sunward.core.schema import (
     MAX_PARTITION_KEY_BYTES,
     MAX_SORT_KEY_BYTES,
@@ -65,4 +64,3 @@ from sunward.core.values import (
     sort_order,
 )
 from sunward.core.versions import VERSION, is_version, region_of, version_of
-from sunward.core.wire import to_base64

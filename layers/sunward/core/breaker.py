@@ -1,4 +1,4 @@
-"""A circuit breaker for writes.
+"""A circuit breaker for writes and strong reads.
 
 A write that gets no answer occupies a function until its deadline, and has an unknown outcome. So
 after one, the next is sent only once a harmless check has passed. Until then it is refused.

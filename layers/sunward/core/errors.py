@@ -1,6 +1,6 @@
 """Errors. Each is a `ClientError`, so code written for boto3 still catches them.
 
-Transports pass every error through `typed_error`, so no other module compares error codes.
+Transports pass every error through `typed_error`, so no stage before them compares error codes.
 """
 
 from typing import Any, ClassVar, cast

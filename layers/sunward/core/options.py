@@ -1,4 +1,4 @@
-"""The options that functions read, each declared once with its default and its limits.
+"""The options that functions read, each declared once with its default and the config's limits.
 
 A section of the config inherits its class here, and so do the deployed settings and
 `sunward.Cache`. A new field is therefore a config key that reaches the functions. Unused methods

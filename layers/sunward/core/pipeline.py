@@ -10,6 +10,9 @@ Params = dict[str, Any]
 
 CacheOutcome = Literal["hit", "miss", "bypass"]
 
+HELD_TAG = "{held}"
+"""In the cache keys that count held writes, which every cache user must be allowed."""
+
 MAX_CONCURRENT_REQUESTS = 32
 """The most requests to DynamoDB that one call has under way."""
 

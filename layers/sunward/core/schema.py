@@ -74,7 +74,7 @@ class Table(TableOptions):
     """As `caching_of` gives it, with every TTL set."""
     streamed: bool = True
     """Whether an invalidator follows its stream, which tells what index keys an item had."""
-    generation: bytes = b""
+    schema_id: bytes = b""
     """Set by schema discovery. Changes when the table or an index is recreated."""
     deleting: frozenset[str] = frozenset()
     """Indexes that are being deleted, but may still answer."""
@@ -121,8 +121,8 @@ class Table(TableOptions):
         return b"%08x:" % zlib.crc32(repr([tuple(part) for part in self.key]).encode())
 
     @cached_property
-    def version(self) -> bytes:
-        return self.generation and self.key_schema + self.generation
+    def schema_version(self) -> bytes:
+        return self.schema_id and self.key_schema + self.schema_id
 
     @cached_property
     def sharded_indexes(self) -> tuple[Index, ...]:

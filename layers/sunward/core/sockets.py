@@ -1,4 +1,4 @@
-"""A time limit on a whole exchange.
+"""Sockets with a time limit on a whole exchange, which a fork does not share.
 
 A socket's own time-out is for each read, so a peer that trickles its answer never trips it. The
 limit is a context variable, because urllib3 and valkey-py cannot pass an argument to their sockets.

@@ -1,7 +1,6 @@
 """Who may write what: scopes, their epochs, and the tables that record them."""
 
 from sunward.ownership.control import (
-    READ_SECONDS,
     Address,
     ControlTable,
     NoQuorum,

@@ -24,6 +24,7 @@ from sunward.protocol.routes import (
     PROBE_ALIAS_PREFIX,
     SIGNED_IN_PREFIX,
     STAGE,
+    STREAM_BATCH,
     WATCH_SECONDS,
     Function,
     Permission,

@@ -19,6 +19,9 @@ PROBE_ALIAS_PREFIX = "sunward-probe-"
 WATCH_SECONDS = 85
 """A watcher starts each minute. Runs overlap by enough for one to see any failover through."""
 
+STREAM_BATCH = 100
+"""The most records that the invalidator is given at once."""
+
 _GATEWAY_SECONDS = 28
 """API Gateway stops waiting at 29."""
 
@@ -47,6 +50,11 @@ class Function(Enum):
         self.prefix = prefix
         """Its routes that begin with this share one proxy resource."""
         self.handler = f"sunward_lambdas.handlers.{self.name.lower()}.handler"
+
+    @property
+    def megabytes(self) -> int:
+        """The watcher is billed around the clock, and mostly waits."""
+        return {Function.API: 1024, Function.WATCHER: 256}.get(self, 512)
 
     @property
     def serves_pages(self) -> bool:

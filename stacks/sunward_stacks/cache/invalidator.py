@@ -6,7 +6,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.protocol import Function
+from sunward.protocol import STREAM_BATCH, Function
 from sunward_stacks.custom_resources import Provider
 from sunward_stacks.data import Replica, key_access, stream_stamp_access
 from sunward_stacks.functions import Runtime, live
@@ -63,7 +63,7 @@ class InvalidatorFunction(Construct):
             event_source_arn=stream_arn,
             # LATEST can miss what is written in the minutes that a new mapping takes to start.
             starting_position=lambda_.StartingPosition.TRIM_HORIZON,
-            batch_size=100,
+            batch_size=STREAM_BATCH,
             # Otherwise a batch that keeps failing would block its shard for a day.
             max_record_age=Duration.hours(1),
             on_failure=event_sources.SqsDlq(self._dropped),

@@ -9,6 +9,7 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 from sunward.config import Config
+from sunward.core import HELD_TAG
 from sunward.protocol import EVERYTHING, Grant
 from sunward.runtime import Variable
 from sunward_stacks.cache.access import CacheAccess
@@ -135,7 +136,7 @@ class ValkeyCache(Construct):
         user_id, id = f"{self._deployment.name}-only-{digest}", f"User-{digest}"
         if not self.node.try_find_child(id):
             names = map(self._deployment.physical_name, grant.tables)
-            keys = [*(f"*:table/{name}:*" for name in names), "*:{held}:*"]
+            keys = [*(f"*:table/{name}:*" for name in names), f"*:{HELD_TAG}:*"]
             self._users.user_ids = [*self._users.user_ids, self._user(id, user_id, keys).ref]
         return user_id
 

@@ -44,9 +44,6 @@ _DESCRIPTIONS = {
     Function.WATCHER: "Renews this region's heartbeats, and takes over from a lost region",
 }
 
-# The watcher is billed around the clock, and mostly waits.
-_MEGABYTES = {Function.API: 1024, Function.WATCHER: 256}
-
 
 def python_function(
     scope: Construct,
@@ -171,7 +168,7 @@ class Runtime(Construct):
             handler=kind.handler,
             layers=[self.layer],
             environment={Variable.TABLE_ARN_PREFIX: table_arn_prefix(self)},
-            memory_size=_MEGABYTES.get(kind, 512),
+            memory_size=kind.megabytes,
             timeout=Duration.seconds(kind.timeout),
             log_removal=self._log_removal,
             placement=placement,

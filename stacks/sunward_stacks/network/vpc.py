@@ -8,9 +8,8 @@ from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
 from sunward.config import Config
-from sunward.config.schema import DEFAULT_ZONES
+from sunward.config.schema import DEFAULT_ZONES, MAX_ZONES
 
-_MOST_ZONES = 6
 _KINDS = ec2.SubnetType
 
 
@@ -61,7 +60,7 @@ class Network(Construct):
             availability_zones=zones,
             max_azs=None if zones else DEFAULT_ZONES,
             # Without room kept for every zone, adding one would renumber and replace subnets.
-            reserved_azs=_MOST_ZONES - config.network.zone_count(region),
+            reserved_azs=MAX_ZONES - config.network.zone_count(region),
             subnet_configuration=_subnet_groups(config, has_nat=config.nat_gateways(region) > 0),
             nat_gateways=config.nat_gateways(region),
             # Nothing joins the default group, and emptying it would take one more function.

@@ -16,6 +16,7 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 CONFIG = ["--config", str(ROOT / "sunward.toml")]
+HOMES = ["--config", str(ROOT / "examples" / "route53-your-region.toml")]
 
 
 def processes():
@@ -25,11 +26,14 @@ def processes():
     return {int(pid): int(parent) for pid, parent, state in rows if not state.startswith("Z")}
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_dev_prints_lines_that_work_and_leaves_no_process(ending, tmp_path):
+@pytest.mark.parametrize(
+    ("ending", "config"),
+    [(signal.SIGINT, CONFIG), (signal.SIGTERM, HOMES), (signal.SIGKILL, CONFIG)],
+)
+def test_dev_prints_lines_that_work_and_leaves_no_process(ending, config, tmp_path):
     command = [sys.executable, "-m", "sunward_cli", "dev", "--port", str(free_port())]
     env = {**os.environ, "TMPDIR": str(tmp_path)}
-    with subprocess.Popen([*command, *CONFIG], stdout=subprocess.PIPE, text=True, env=env) as dev:
+    with subprocess.Popen([*command, *config], stdout=subprocess.PIPE, text=True, env=env) as dev:
         try:
             lines = (shlex.split(line) for line in dev.stdout if "curl" in line)
             write, read = next(lines), next(lines)

@@ -110,7 +110,7 @@ def open_shop(aws, cache_url, clock, monkeypatch):
             regions=[US, EU],
             api=lambda region, seconds: ApiClient(urls[region], region, None, (1, seconds), clock),
         )
-        monkeypatch.setattr("sunward_cli.commands.hot.find_target", lambda *_: target)
+        monkeypatch.setattr("sunward_cli.commands.hot.command.find_target", lambda *_: target)
         return Shop(world, cleanup)
 
     with ExitStack() as cleanup:

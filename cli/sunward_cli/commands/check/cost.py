@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sunward.config import Config
 from sunward.ownership.handover import HEARTBEAT_SECONDS
-from sunward.protocol import WATCH_SECONDS
+from sunward.protocol import WATCH_SECONDS, Function
 from sunward_cli.commands.check import prices
 from sunward_cli.commands.check.prices import HOURS
 
@@ -24,7 +24,8 @@ _HTTPS_CHECK = (
 )
 _ROUNDS = _MINUTES * WATCH_SECONDS / HEARTBEAT_SECONDS
 """Of a region's watchers, in a month."""
-_WATCHER = _MINUTES * WATCH_SECONDS * 0.25 * prices.GB_SECOND + _ROUNDS * 3 * _READ
+_WATCHER_GB = Function.WATCHER.megabytes / 1024
+_WATCHER = _MINUTES * WATCH_SECONDS * _WATCHER_GB * prices.GB_SECOND + _ROUNDS * 3 * _READ
 
 
 class CostLine(NamedTuple):

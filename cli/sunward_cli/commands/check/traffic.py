@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sunward.config import Config
 from sunward.config.schema import TableConfig
+from sunward.protocol import STREAM_BATCH, Function
 from sunward_cli.commands.check import prices
 from sunward_cli.commands.check.capacity import capacity_cost, is_cached
 from sunward_cli.commands.check.cost import CostLine
@@ -21,8 +22,7 @@ PLATFORM_LOG_BYTES = 260  # Lambda's START, END and REPORT
 REQUEST_LOG_BYTES = PLATFORM_LOG_BYTES + 170 + 400  # the function's line, and the access log's
 
 BATCHES_A_SECOND = 16  # Lambda polls a shard four times a second, and a new table has about four
-_BATCH_SIZE = 100
-_API_GB, _INVALIDATOR_GB = 1, 0.5
+_API_GB, _INVALIDATOR_GB = Function.API.megabytes / 1024, Function.INVALIDATOR.megabytes / 1024
 _KB_IN_GB = 1024**2
 
 
@@ -99,7 +99,7 @@ def batches(config: Config, load: Load) -> float:
     """A second, in all regions."""
     streams = sum(len(config.followed_tables(region)) for region in config.regions)
     records = load.writes / len(config.tables)
-    return streams * max(min(records, BATCHES_A_SECOND), records / _BATCH_SIZE)
+    return streams * max(min(records, BATCHES_A_SECOND), records / STREAM_BATCH)
 
 
 def _log_bytes(config: Config, load: Load) -> float:

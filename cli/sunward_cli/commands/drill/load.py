@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from sunward.core import in_a_thread
 from sunward.ownership import Scope
-from sunward_cli.commands.drill.checks.replication import await_arrival
 from sunward_cli.commands.drill.interruption import Interrupted
 from sunward_cli.commands.drill.items import MARK, OwnItem
 from sunward_cli.commands.drill.results import Failed
@@ -54,7 +53,7 @@ class Load:
         for stream in self._streams:
             self._system.put(stream.item)
             for region in self._system.regions:
-                await_arrival(self._system, stream.item, region)
+                self._system.await_arrival(stream.item, region)
         threads = [in_a_thread(self._watch)] + [
             in_a_thread(partial(self._write, stream, region))
             for stream in self._streams

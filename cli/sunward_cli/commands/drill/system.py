@@ -201,6 +201,15 @@ class System:
         """Whether the region's table has it, whatever its cache holds."""
         return revision_of(self.get(region, item, strong=strong, cached=False).item) == revision
 
+    def await_arrival(self, item: OwnItem, region: str, revision: int = 1) -> None:
+        if self.wait_for(lambda: self.has(region, item, revision)) is None:
+            raise Failed(
+                f"A write to {item.table} in {item.region} had not reached {region} after "
+                f"{WAIT_SECONDS} s.",
+                f"Replication is stalled. In DynamoDB, look at the status and write capacity of "
+                f"{item.schema.name} in {region}, and at its ReplicationLatency in {item.region}.",
+            )
+
     def put(self, item: OwnItem, revision: int = 1, region: str | None = None) -> Answer:
         to = region or item.region
         return self.write(item, to, lambda: self.call(to, "PutItem", item.put(revision)))

@@ -56,7 +56,7 @@ def _in_account(name: str, account: Account, region: str) -> Found:
 
 
 def _in_file(path: str) -> list[Found]:
-    name = "The input" if path == "-" else click.format_filename(path)
+    name = "standard input" if path == "-" else click.format_filename(path)
     try:
         with click.open_file(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)

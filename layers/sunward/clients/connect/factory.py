@@ -41,10 +41,10 @@ def connect(
 
     Or give only `sign_in`, a function that returns a fresh response from `POST /sign-in`.
     """
-    return make_connected(SYSTEM_CLOCK, urls, writes, choose, session, sign_in, resource)
+    return make_api_client(SYSTEM_CLOCK, urls, writes, choose, session, sign_in, resource)
 
 
-def make_connected(
+def make_api_client(
     clock: Clock,
     urls: str | Sequence[str],
     writes: str | None,

@@ -31,7 +31,7 @@ _SHARING_SECONDS = 2
 """How long to wait for another call's sign-in. Bounded, as that one may be waiting on this call."""
 
 
-class _Grant(NamedTuple):
+class _Credentials(NamedTuple):
     transport: RemoteTransport
     lifetime: float
     age: Stopwatch
@@ -46,7 +46,7 @@ class SignedIn:
         self._sign_in = sign_in
         self._model = model
         self._clock = clock
-        self._grant: _Grant | None = None
+        self._grant: _Credentials | None = None
         self._forget_renewal()
         after_fork(self._forget_renewal)
 
@@ -77,7 +77,7 @@ class SignedIn:
         self._renewal: threading.Event | None = None
         """Set when the sign-in in progress ends."""
 
-    def _current(self, deadline: float, rejected: _Grant | None = None) -> _Grant:
+    def _current(self, deadline: float, rejected: _Credentials | None = None) -> _Credentials:
         """Takes no lock, as `sign_in` is the caller's code."""
         if grant := self._usable(rejected, _PART_OF_LIFETIME):
             return grant
@@ -96,12 +96,14 @@ class SignedIn:
             renewal.set()
         return grant
 
-    def _usable(self, rejected: _Grant | None, part_of_lifetime: float = 1) -> _Grant | None:
+    def _usable(
+        self, rejected: _Credentials | None, part_of_lifetime: float = 1
+    ) -> _Credentials | None:
         if not (grant := self._grant) or grant is rejected:
             return None
         return grant if grant.age.seconds < grant.lifetime * part_of_lifetime else None
 
-    def _renew(self) -> _Grant:
+    def _renew(self) -> _Credentials:
         age, answer = Stopwatch(self._clock), self._sign_in()
         if not isinstance(answer, Mapping) or not answer.keys() >= set(_FIELDS):
             raise TypeError(f"sign_in must return POST /sign-in's JSON, with {', '.join(_FIELDS)}")
@@ -111,4 +113,4 @@ class SignedIn:
         transport = RemoteTransport(
             checked_url(endpoint), region, session, self._model, self._clock
         )
-        return _Grant(transport, float(lifetime), age, bool(answer.get("forwards")))
+        return _Credentials(transport, float(lifetime), age, bool(answer.get("forwards")))

@@ -2,4 +2,4 @@
 
 from sunward.config.checks.advice import Advice, advise
 from sunward.config.checks.conflicts import all_conflicts
-from sunward.config.checks.hot_keys import Cure, HotKey, cure_for
+from sunward.config.checks.shards import PARTITION_WRITES, how_to_shard, shard_writes, shards_needed

@@ -8,13 +8,13 @@ from botocore.session import Session
 from sunward.config.fields import Section, if_valid
 from sunward.config.schema import Config
 from sunward.core.modes import Engine
+from sunward.protocol import Function
 
 MOST_VALKEY_NODES_IN_A_GROUP = 6
 MOST_VALKEY_NODES = 90
 MOST_DAX_NODES = 11
 
-MOST_MEMORY_BYTES = 512 * 1024**2
-"""Half of the API function's memory."""
+MOST_MEMORY_BYTES = Function.API.megabytes // 2 * 1024**2
 
 _NO_MEMORY_TIER = "DAX can give an old answer after a write, which memory would then keep"
 

@@ -8,6 +8,7 @@ from sunward.config.schema.root import (
     ALARM_TOPIC_OUTPUT,
     API_URL_OUTPUT,
     DEFAULT_ZONES,
+    MAX_ZONES,
     QUORUM_SIZE,
     RECOVERY_REGION,
     STRONG_REGIONS,

@@ -18,6 +18,7 @@ MAX_TABLES = 50
 MAX_TAGS = 40
 """AWS allows a resource 50, and the CDK adds a few of its own."""
 DEFAULT_ZONES = 2
+MAX_ZONES = 6
 
 QUORUM_SIZE = 3
 STRONG_REGIONS = frozenset(
@@ -78,7 +79,9 @@ def _distinct_tags(tags: dict[str, str]) -> dict[str, str]:
 class NetworkConfig(Section):
     zones: dict[
         RegionName,
-        Annotated[list[Zone], Field(min_length=2, max_length=6), AfterValidator(unique("zone"))],
+        Annotated[
+            list[Zone], Field(min_length=2, max_length=MAX_ZONES), AfterValidator(unique("zone"))
+        ],
     ] = Field(default={})
     """By region. A region that is not listed uses its first two zones."""
 

@@ -1,7 +1,6 @@
 """Moving a scope to another region. The API function needs none of this."""
 
 from sunward.ownership.handover.evidence import (
-    COMPARE_SECONDS,
     CONFIRM_SECONDS,
     Comparison,
     Evidence,

@@ -121,7 +121,11 @@ class Keys:
 
     def checks(self, table: Table) -> Sequence[VersionCheck]:
         """Only a discovered schema needs a version check."""
-        return self._checks(table.name, table.arn, table.version) if table.version else ()
+        return (
+            self._checks(table.name, table.arn, table.schema_version)
+            if table.schema_version
+            else ()
+        )
 
     def item(self, table: Table, item: Item, request: str = WHOLE_ITEM) -> Slot:
         token = self._token(table, identity(table.key, item))
@@ -169,5 +173,5 @@ class Keys:
         return tokens
 
     def _token(self, table: Table, subject: bytes) -> str:
-        """Scopes start with a word and item identities with a digit, so they cannot collide."""
+        """Pages' subjects start with a word and items' with a digit, so they cannot collide."""
         return f"{self._start}{table.arn}:{{{_digest(subject)}}}"

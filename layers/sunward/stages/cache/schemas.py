@@ -28,10 +28,13 @@ class SharedSchemas:
         record = orjson.dumps([table.arn, table.name, [list(part) for part in table.key]])
         commands = [
             ("SET", self._keys.schema(self._region, table.name), record, "PX", _LIFETIME_MS),
-            ("SET", self._keys.version(table.arn), table.version, "PX", _LIFETIME_MS, "GET"),
+            ("SET", self._keys.version(table.arn), table.schema_version, "PX", _LIFETIME_MS, "GET"),
         ]
         with suppress(CacheUnreachable):  # the next read fails its version check, and retries this
-            if self._store.connection.run(commands, deadline)[1] not in (None, table.version):
+            if self._store.connection.run(commands, deadline)[1] not in (
+                None,
+                table.schema_version,
+            ):
                 self._store.invalidate([Flush(self._keys.answers_of(table.arn))], deadline)
 
     def recall(self, name: str, deadline: float) -> Table | None:

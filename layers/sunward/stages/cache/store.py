@@ -1,4 +1,4 @@
-"""The cache's operations, each of which takes one round trip. `scripts` explains them."""
+"""The cache's operations. All but a flush take one round trip. `scripts` explains them."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence

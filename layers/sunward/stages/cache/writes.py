@@ -147,7 +147,7 @@ class Writer:
                 replacements.append(Replacement(entry, lease, answers[slot]))
             else:
                 invalidations += Deletion(slot[0], hold_until), Deletion(slot[1])
-            if table.version and not (lease and table.caching.enabled):
+            if table.schema_version and not (lease and table.caching.enabled):
                 unchecked[self._flush_if_rekeyed(table)] = table.name
         distinct = dict.fromkeys([*invalidations, *unchecked])
         for flush in self._store.invalidate(distinct, request.deadline, replacements):

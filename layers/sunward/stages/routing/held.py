@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sunward.core.clock import Clock
-from sunward.core.pipeline import Counters
+from sunward.core.pipeline import HELD_TAG, Counters
 
 
 @dataclass
@@ -27,7 +27,7 @@ class HeldRequests:
         counted_in, is_permitted = None, False
         while True:
             if (second := int(self.clock.time())) != counted_in:
-                counted_in, is_permitted = second, self._count(f"{{held}}:{second}", deadline)
+                counted_in, is_permitted = second, self._count(f"{HELD_TAG}:{second}", deadline)
             yield is_permitted
 
     def _count(self, name: str, deadline: float) -> bool:

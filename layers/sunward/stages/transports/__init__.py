@@ -1,1 +1,1 @@
-"""The last stages. Each makes one attempt over the network, and is imported only if it is used."""
+"""The last stages, which use the network. Only the remote one ever repeats a request."""

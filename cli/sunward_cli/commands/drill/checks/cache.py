@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sunward.core import Table
 from sunward.protocol import Header
-from sunward_cli.commands.drill.checks.replication import ONE_REGION, await_arrival
+from sunward_cli.commands.drill.checks.replication import ONE_REGION
 from sunward_cli.commands.drill.items import OwnItem, revision_of
 from sunward_cli.commands.drill.results import Failed, Passed, Skipped, slowest
 from sunward_cli.commands.drill.system import WAIT_SECONDS, System, Writer
@@ -59,12 +59,12 @@ def _dax_hit(system: System, table: str, writer: Writer) -> Passed:
     item = system.items.new(table, *writer)
     system.put(item)
     for region in system.regions:
-        await_arrival(system, item, region)
+        system.await_arrival(item, region)
         system.get(region, item)
     system.clock.sleep(_DAX_SECONDS)
     system.put_directly(item, 2)
     for region in system.regions:
-        await_arrival(system, item, region, 2)
+        system.await_arrival(item, region, 2)
         if all(revision_of(system.get(region, item).item) != 1 for _ in range(3)):
             raise Failed(
                 f"{region} read {table} from the table each time, and not from DAX.",
@@ -96,7 +96,7 @@ def _invalidated(
         item, created = system.items.new(case[0], *case[1]), system.clock.monotonic()
         system.put(item)
         for region in readers(item.region):
-            await_arrival(system, item, region)
+            system.await_arrival(item, region)
             _await_hit(system, region, item)
         change(item, 2)
         changed = system.clock.monotonic()
@@ -123,7 +123,7 @@ def _await_fresh(system: System, region: str, item: OwnItem) -> None:
 
     seconds = WAIT_SECONDS + (item.schema.caching.memory_ttl or 0)
     if system.wait_for(is_fresh, seconds) is None:
-        await_arrival(system, item, region, 2)
+        system.await_arrival(item, region, 2)
         raise Failed(
             f"{region} had a new item in {item.table}, and its cache still gave the old one "
             f"after {seconds:g} s.",

@@ -1,9 +1,9 @@
 """How a write reaches its owner, and then the other regions."""
 
 from sunward.protocol import Header
-from sunward_cli.commands.drill.items import OwnItem, revision_of
+from sunward_cli.commands.drill.items import revision_of
 from sunward_cli.commands.drill.results import Failed, Passed, Skipped, slowest
-from sunward_cli.commands.drill.system import WAIT_SECONDS, System, Writer
+from sunward_cli.commands.drill.system import System, Writer
 from sunward_cli.wording import counted, listed
 
 ONE_REGION = "The config has one region."
@@ -23,21 +23,11 @@ def replication(system: System) -> Passed:
         system.put(item)
         written = system.clock.monotonic()
         for region in system.others(writer.region):
-            await_arrival(system, item, region)
+            system.await_arrival(item, region)
             times[f"{table}, {writer.region} to {region}"] = system.clock.monotonic() - written
 
     system.each(replicate, system.writers(system.settings.tables))
     return Passed(f"Each write was in every region within {slowest(times)}.", times)
-
-
-def await_arrival(system: System, item: OwnItem, region: str, revision: int = 1) -> None:
-    if system.wait_for(lambda: system.has(region, item, revision)) is None:
-        raise Failed(
-            f"A write to {item.table} in {item.region} had not reached {region} after "
-            f"{WAIT_SECONDS} s.",
-            f"Replication is stalled. In DynamoDB, look at the status and write capacity of "
-            f"{item.schema.name} in {region}, and at its ReplicationLatency in {item.region}.",
-        )
 
 
 def forward(system: System) -> Passed:

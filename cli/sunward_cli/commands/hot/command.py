@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 import click
 
-from sunward.config.checks import Cure, HotKey, cure_for
 from sunward.core import concurrently
 from sunward.protocol import Code, GatewayCode, Route
+from sunward_cli.commands.hot.cures import Cure, HotKey, cure_for
 from sunward_cli.commands.status.report import moment
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import RequestFailed, Target, ask_path, find_target

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from sunward.config.checks.shards import (
+from sunward.config.checks import (
     PARTITION_WRITES,
     how_to_shard,
     shard_writes,
     shards_needed,
 )
 from sunward.config.schema import MAX_SHARDS
-from sunward.core.diagnosis import THROTTLING_REASONS, Limit, remedy
+from sunward.core import THROTTLING_REASONS, Limit, remedy
 from sunward.core.hot_keys import ITEM_GROUPS
 
 # Less throttling than this says nothing of what a partition takes.
