@@ -14,7 +14,7 @@ def test_every_region_reads_its_counts_as_the_deployed_cache_user(caller, config
 
 def test_leave_to_see_the_status_is_not_leave_to_see_key_values(deployed, config):
     routes = deployed.routes("GET/admin/cache", "GET/admin/control/*")
-    watcher = deployed.user("on-call", INVOKE, resources=routes)
+    watcher = deployed.user("status-only", INVOKE, resources=routes)
 
     assert watcher.send(config.regions[0], "GET", "/admin/cache").status == 200
     assert watcher.send(config.regions[0], "GET", "/admin/hot").status == 403

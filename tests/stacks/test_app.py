@@ -1,5 +1,6 @@
 """The app as a whole, and `app.py` as the CDK CLI runs it."""
 
+import re
 import runpy
 
 import pytest
@@ -10,7 +11,7 @@ from sunward.config import load
 from sunward_cli.main import main
 from sunward_stacks import Region, add_stacks
 from tests.stacks.templates import ACCOUNT, ROOT, TINY, UNBUNDLED, warnings_of
-from tests.support.configs import config_from
+from tests.support.configs import SHOP, config_from
 
 
 def test_the_tables_live_in_the_data_region_and_are_deployed_first(production):
@@ -118,3 +119,11 @@ def test_regions_in_two_accounts_are_refused_and_a_region_in_none_is_warned_of()
     with pytest.raises(ValueError, match="tiny-eu-west-1 is in the account 444455556666"):
         own_app(config, ACCOUNT, "444455556666")
     assert warnings_of(own_app(config, None, ACCOUNT).synth()) == {"unpinned-account"}
+
+
+def test_a_warning_is_accepted_as_the_docs_say():
+    (sample,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/check.md").read_text(), re.S)
+    app = App(context=UNBUNDLED)
+    add_stacks(app, config_from(SHOP.replace("[routing]", 'data_region = "us-east-1"\n[routing]')))
+    exec(sample, {"app": app})
+    assert warnings_of(app.synth()) == set()

@@ -1,9 +1,12 @@
 """What a drill prints, and its page."""
 
+import re
 from html.parser import HTMLParser
 
+from sunward_cli.commands.drill.runner import CHECKS
 from sunward_cli.local.http.messages import problem
 from tests.cli.commands.drill.rig import OWNER, drill, operation, tamper
+from tests.support.configs import ROOT
 from tests.support.local import command
 
 MARKUP = '</div></title><script>alert("&amp;")</script> `<img src=x>` \x1b[2J'
@@ -61,3 +64,8 @@ def test_a_report_that_cannot_be_written_is_refused_before_any_check(run, tmp_pa
 def test_a_check_or_a_region_that_does_not_exist_is_named(run):
     assert "'reachable', 'unsigned'" in command(run, "drill", "--only=speed").output
     assert f"Use {OWNER}" in command(run, "drill", "--lose=mars").output
+
+
+def test_the_docs_list_every_check():
+    listed = re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs/drill.md").read_text(), re.M)
+    assert set(listed) >= set(CHECKS)
