@@ -60,3 +60,4 @@ def init(directory: Path) -> None:
         click.echo(f"\n{taken[0]} exists, so add sunward_stacks.Region to your own CDK app.")
     else:
         click.echo("  npx aws-cdk bootstrap && npx aws-cdk deploy --all")
+        click.echo("  sunward drill    tests what was deployed")

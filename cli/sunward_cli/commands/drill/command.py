@@ -68,6 +68,7 @@ def drill(
         raise click.UsageError("--lose takes a region down, so it is only for a --local run.")
     system = System(find_target(config_path, local))
     lost_region = None if lose is None else known_region(system.regions, lose)
+    _require_a_stack(system)
     if report_path:
         _write(report_path, "", mode="a")  # so that a wrong path fails now
 
@@ -110,6 +111,18 @@ def _run(
             f"Stopped. See `sunward status` for the owners.{items}"
         ) from None
     return results
+
+
+def _require_a_stack(system: System) -> None:
+    """With no credentials or no deploy, every check would only say so again."""
+    errors = []
+    for region in system.regions:
+        try:
+            system.views.api(region)
+            return
+        except click.ClickException as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _write(path: Path, text: str, mode: str = "w") -> None:

@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 from base64 import b64decode
 from contextlib import contextmanager
 
@@ -216,3 +217,23 @@ def test_interrupting_a_handover_cancels_it(run):
 
     assert "Interrupted, so cleaning up" in said
     assert (draining_to(), owners_in(run), everything_in(run)) == (None, {OWNER}, [])
+
+
+def test_a_second_ctrl_c_stops_it_at_once_and_says_what_is_left(run, monkeypatch):
+    deleting, stopped = threading.Event(), threading.Event()
+
+    def hang(request, serve):
+        if operation(request) == "DeleteItem":
+            deleting.set()
+            stopped.wait(60)
+        return serve(request)
+
+    tamper(monkeypatch, run, OWNER, hang)
+    with started(run, "--only=index-lag") as process:
+        assert deleting.wait(60)
+        process.send_signal(signal.SIGINT)
+        next(line for line in process.stdout if "Ctrl-C again" in line)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), "sunward call DELETE" in process.stderr.read()) == (1, True)
+    stopped.set()
+    eventually(lambda: everything_in(run) == [])

@@ -3,8 +3,11 @@
 import re
 from html.parser import HTMLParser
 
+from click.testing import CliRunner
+
 from sunward_cli.commands.drill.runner import CHECKS
 from sunward_cli.local.http.messages import problem
+from sunward_cli.main import main
 from tests.cli.commands.drill.rig import OWNER, drill, operation, tamper
 from tests.support.configs import ROOT
 from tests.support.local import command
@@ -69,3 +72,8 @@ def test_a_check_or_a_region_that_does_not_exist_is_named(run):
 def test_the_docs_list_every_check():
     listed = re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs/drill.md").read_text(), re.M)
     assert set(listed) >= set(CHECKS)
+
+
+def test_a_system_that_is_not_deployed_gets_one_error(aws):
+    result = CliRunner().invoke(main, ["drill", "--config", ROOT / "sunward.toml"])
+    assert (result.exit_code, result.stdout, result.stderr.count("Deploy it first")) == (1, "", 1)
