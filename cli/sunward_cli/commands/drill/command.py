@@ -1,7 +1,6 @@
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +12,7 @@ import orjson
 from sunward_cli.commands.drill.checks.cleanup import how_to_remove
 from sunward_cli.commands.drill.interruption import Abandoned
 from sunward_cli.commands.drill.results import Outcome, Result
-from sunward_cli.commands.drill.runner import CHECKS, NOT_CHOSEN, run_checks
+from sunward_cli.commands.drill.runner import CHECKS, run_checks
 from sunward_cli.commands.drill.system import System
 from sunward_cli.commands.status.report import Report, moment
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
@@ -77,7 +76,16 @@ def drill(
             click.echo(line, err=as_json)
 
     say(_announcement(system))
-    results = _run(system, only, handover, lost_region, say)
+    try:
+        with system.clock.handling_signals(say):
+            results = run_checks(
+                system, only, handover, lost_region, lambda each: say(_lines(each))
+            )
+    except Abandoned:
+        items = f" Some items may be left. {how_to_remove(system)}" if system.written else ""
+        raise click.ClickException(
+            f"Stopped. See `sunward status` for the owners.{items}"
+        ) from None
     report = _report(system, results)
     say(f"\n{_summary(report)}")
     if as_json:
@@ -89,28 +97,6 @@ def drill(
         say(f"The report is in {report_path}.")
     if report["counts"][Outcome.FAILED] or report["interrupted"]:
         raise SystemExit(1)
-
-
-def _run(
-    system: System,
-    only: tuple[str, ...],
-    handover: bool,
-    lost_region: str | None,
-    say: Callable[[str], None],
-) -> list[Result]:
-    results = []
-    try:
-        with system.clock.handling_signals(say):
-            for result in run_checks(system, only, handover, lost_region):
-                results.append(result)
-                if result.detail != NOT_CHOSEN:
-                    say(_lines(result))
-    except Abandoned:
-        items = f" Some items may be left. {how_to_remove(system)}" if system.written else ""
-        raise click.ClickException(
-            f"Stopped. See `sunward status` for the owners.{items}"
-        ) from None
-    return results
 
 
 def _require_a_stack(system: System) -> None:

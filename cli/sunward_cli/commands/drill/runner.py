@@ -1,6 +1,6 @@
 """The checks in their order, and running them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from sunward_cli.commands.drill.results import (
 from sunward_cli.commands.drill.system import System
 from sunward_cli.targets import RequestFailed
 
-NOT_CHOSEN = "--only left it out."
+_NOT_CHOSEN = "--only left it out."
 
 
 class Check(NamedTuple):
@@ -70,36 +70,35 @@ CHECKS = {
 
 
 def run_checks(
-    system: System, only: Collection[str], hands_over: bool, lost_region: str | None
-) -> Iterator[Result]:
+    system: System,
+    only: Collection[str],
+    hands_over: bool,
+    lost_region: str | None,
+    show: Callable[[Result], None],
+) -> list[Result]:
     """Ends with the clean-up, however the others went."""
-    failed: set[str] = set()
+    results: list[Result] = []
 
-    def run(name: str, check: Check, why_not: str | None, *arguments: str) -> Result:
-        if not why_not and (unmet := next(filter(failed.__contains__, check.needs), None)):
+    def run(name: str, check: Check, why_not: str | None, *arguments: str) -> None:
+        failed = (each.name for each in results if each.outcome is Outcome.FAILED)
+        if not why_not and (unmet := next(filter(check.needs.__contains__, failed), None)):
             why_not = f"It needs {unmet}, which failed."
-        result = _result(system, name, check.run, why_not, *arguments)
-        if result.outcome is Outcome.FAILED:
-            failed.add(name)
-        return result
+        results.append(_result(system, name, check.run, why_not, *arguments))
+        if why_not != _NOT_CHOSEN:
+            show(results[-1])
 
     try:
         for name, check in CHECKS.items():
-            yield run(name, check, NOT_CHOSEN if only and name not in only else None)
+            run(name, check, _NOT_CHOSEN if only and name not in only else None)
         moves = (*_REPLICATED, "forward")
         why_not = None if hands_over else "It pauses writes, so it runs only with --handover."
-        yield run("handover", Check(ownership.handover, moves), why_not)
+        run("handover", Check(ownership.handover, moves), why_not)
         why_not = None if lost_region else "It runs only with --lose REGION, in a local run."
-        yield run("lose", Check(ownership.lose, (*moves, "handover")), why_not, lost_region or "")
-    except Exception:
-        _clean_up(system)
-        raise
-    yield _clean_up(system)
-
-
-def _clean_up(system: System) -> Result:
-    with system.clock.cleaning_up():
-        return _result(system, "cleanup", cleanup.cleanup, None)
+        run("lose", Check(ownership.lose, (*moves, "handover")), why_not, lost_region or "")
+    finally:
+        with system.clock.cleaning_up():
+            run("cleanup", Check(cleanup.cleanup, ()), None)
+    return results
 
 
 def _result(

@@ -24,6 +24,7 @@ from tests.cli.commands.drill.rig import (
     without,
 )
 from tests.support.local import fault
+from tests.support.waiting import eventually
 
 SANDBOX = CONFIG.replace("[routing]", "sandbox = true\n[routing]", 1)
 DAX = CONFIG + 'cache.enabled = false\n[cache]\nengine = "dax"\n'
@@ -125,6 +126,15 @@ class TestBroken:
         stop_invalidator(OTHER)
         drill(run, "invalidation").ended("invalidation", "failed", f"{OTHER} had", "invalidator")
 
+    def test_invalidation_by_a_cache_that_merely_went_away(self, run, monkeypatch):
+        def bypass_once_changed(request, serve):
+            response = serve(request)
+            bypass = {"X-Cache": "bypass"} if b'_revision":{"N":"2"' in response.body else {}
+            return response._replace(headers={**response.headers, **bypass})
+
+        tamper(monkeypatch, run, OTHER, bypass_once_changed)
+        drill(run, "invalidation").ended("invalidation", "failed", OTHER, "bypass")
+
     def test_outside_write(self, run, stop_invalidator):
         stop_invalidator(OWNER)
         drill(run, "outside-write").ended("outside-write", "failed", f"{OWNER} had", "invalidator")
@@ -152,6 +162,16 @@ class TestBroken:
             return serve(request._replace(headers={**request.headers, **never}))
 
         tamper(monkeypatch, run, OTHER, never_ask_the_owner)
+        drill(run, "read-back").ended("read-back", "failed", f"{OTHER} did not ask {OWNER}")
+
+    def test_read_back_that_only_quick_replication_made_right(self, run, monkeypatch):
+        def read_here_later(request, serve):
+            if operation(request) != "GetItem":
+                return serve(request)
+            eventually(run.is_quiet)
+            return serve(request._replace(headers={**request.headers, "Sunward-Forward": "never"}))
+
+        tamper(monkeypatch, run, OTHER, read_here_later)
         drill(run, "read-back").ended("read-back", "failed", f"{OTHER} did not ask {OWNER}")
 
     def test_strong_tables(self, run, monkeypatch):

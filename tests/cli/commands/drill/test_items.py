@@ -198,9 +198,11 @@ def test_a_signal_ends_it_with_its_items_removed(run, number):
 
 
 def test_a_closed_pipe_does_not_stop_the_clean_up(run):
-    with started(run, "--only=sharded-index") as process:
+    with started(run, "--only=replication", "--only=sharded-index") as process:
+        process.stdout.readline()
         process.stdout.close()
         process.wait(60)
+        assert "Traceback" not in process.stderr.read()
 
     assert everything_in(run) == []
 

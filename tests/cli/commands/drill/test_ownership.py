@@ -85,10 +85,10 @@ def test_losing_the_owner_warns_of_what_had_not_replicated(run):
     assert command(run, "status", "--check").exit_code == 0
 
 
-@pytest.mark.parametrize("table", ["orders", "balances"])
-def test_losing_a_region_that_owns_nothing_may_lose_nothing(run, monkeypatch, table):
+@pytest.mark.parametrize(("region", "table"), [(OTHER, "orders"), (OWNER, "balances")])
+def test_only_a_lost_owners_eventual_table_may_lose_a_write(run, monkeypatch, region, table):
     spoil_one_write(monkeypatch, run, OWNER, table, acknowledge_only)
-    drill(run, "reachable", f"--lose={OTHER}").ended("lose", "failed", "owned nothing", "1 was")
+    drill(run, "reachable", f"--lose={region}").ended("lose", "failed", "No promise allows")
 
 
 def test_a_refused_write_that_was_applied_fails_it(run, monkeypatch):
@@ -107,6 +107,22 @@ def test_a_scope_that_was_forced_is_left_alone(run):
 
     assert command(run, "status", "--check").exit_code == 1
     command(run, "handover", OWNER)
+
+
+def test_a_scope_that_is_forced_during_the_drill_is_not_taken_back(run, monkeypatch):
+    def force_first(request, serve):
+        if not request.path.endswith("/begin"):
+            return serve(request)
+        command(run, "handover", OTHER, "--force", "--yes")
+        return problem(503, "unavailable", "The region is lost.", "")
+
+    with monkeypatch.context() as patch:
+        tamper(patch, run, OWNER, force_first)
+        drill(run, "reachable", "--handover").ended("handover", "failed", "so it was left there")
+
+    eventually(lambda: owners_in(run) == {OTHER})
+    command(run, "handover", OWNER, "--force", "--yes")
+    eventually(lambda: command(run, "handover", OWNER).exit_code == 0 and owners_in(run) == {OWNER})
 
 
 def test_automatic_failover_fails_without_a_quorum_and_then_works(monkeypatch):

@@ -103,6 +103,7 @@ def _invalidated(
         for region in readers(item.region):
             _await_fresh(system, region, item)
             times[f"{item.table} in {region}"] = system.clock.monotonic() - changed
+            _await_hit(system, region, item)  # a cache that has failed gives the new item too
         if 0 < item.schema.item_ttl <= system.clock.monotonic() - created:
             raise Skipped(f"The entry of {item.table} may have expired first. Run it again.")
 
@@ -117,12 +118,8 @@ def _invalidated(
 
 
 def _await_fresh(system: System, region: str, item: OwnItem) -> None:
-    def is_fresh() -> bool:
-        answer = system.get(region, item)
-        return revision_of(answer.item) == 2 and answer.headers[Header.CACHE] != "bypass"
-
     seconds = WAIT_SECONDS + (item.schema.caching.memory_ttl or 0)
-    if system.wait_for(is_fresh, seconds) is None:
+    if system.wait_for(lambda: revision_of(system.get(region, item).item) == 2, seconds) is None:
         system.await_arrival(item, region, 2)
         raise Failed(
             f"{region} had a new item in {item.table}, and its cache still gave the old one "

@@ -180,13 +180,9 @@ def _owner_restored(system: System, scopes: list[str], owner: str, other: str) -
     """After a failure or an interruption, cancels what is under way and hands the scopes back."""
     try:
         yield
-    except Exception as error:
+    except (Exception, Interrupted) as error:
         if problem := _restore(system, scopes, owner, other):
-            raise Failed(f"{error} {problem}", _hand_back(scopes, owner)) from None
-        raise
-    except Interrupted:
-        if problem := _restore(system, scopes, owner, other):
-            raise Failed(f"It was interrupted. {problem}", _hand_back(scopes, owner)) from None
+            raise Failed(f"{error} {problem}".strip(), _hand_back(scopes, owner)) from None
         raise
 
 
@@ -196,6 +192,9 @@ def _restore(system: System, scopes: list[str], owner: str, other: str) -> str |
         return None
     with system.clock.cleaning_up():
         system.wait_for(lambda: not any(state.is_paused for state in _states(system).values()))
+        is_forced = any(state.forced for scope, state in _states(system).items() if scope in scopes)
+        if is_forced and not system.timeline.faults:  # a real outage, and not the drill's
+            return f"{listed(scopes)} was forced or failed over meanwhile, so it was left there."
         with suppress(click.ClickException):  # none is under way, or it is too late
             _planned(system, scopes, other).cancel()
         try:
