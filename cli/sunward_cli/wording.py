@@ -10,3 +10,8 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(names)
+
+
+def printable(text: str) -> str:
+    """Escapes whatever could act on a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

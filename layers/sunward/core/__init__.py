@@ -54,6 +54,7 @@ from sunward.core.schema import (
     shard_attribute,
 )
 from sunward.core.values import (
+    WRITE_UNIT_BYTES,
     Item,
     Value,
     canonical_number,

@@ -12,6 +12,8 @@ Value = dict[str, Any]
 """One typed value, such as `{"N": "1"}`."""
 Item = dict[str, Value]
 
+WRITE_UNIT_BYTES = 1024
+
 _ALREADY_CANONICAL = re.compile(r"-?(?:[1-9][0-9]*(?:\.[0-9]*[1-9])?|0\.[0-9]*[1-9])|0")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
 _EXACT = decimal.Context(

@@ -17,7 +17,7 @@ from sunward_cli.commands.drill.system import System
 from sunward_cli.commands.status.report import Report, moment
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import find_target, known_region
-from sunward_cli.wording import listed
+from sunward_cli.wording import listed, printable
 
 _COLOURS = {
     Outcome.PASSED: "green",
@@ -87,13 +87,14 @@ def drill(
             f"Stopped. See `sunward status` for the owners.{items}"
         ) from None
     report = _report(system, results)
-    say(f"\n{_summary(report)}")
+    summary = _summary(report)
+    say(f"\n{summary}")
     if as_json:
         click.echo(orjson.dumps(report, option=orjson.OPT_INDENT_2))
     if report_path:
         from sunward_cli.commands.drill.page import render
 
-        _write(report_path, render(report, _summary(report)))
+        _write(report_path, render(report, summary))
         say(f"The report is in {report_path}.")
     if report["counts"][Outcome.FAILED] or report["interrupted"]:
         raise SystemExit(1)
@@ -135,7 +136,7 @@ def _lines(result: Result) -> str:
     width = max(shutil.get_terminal_size((120, 0)).columns - len(_INDENT), 40)
     lines = []
     for line in f"{result.detail}\n{result.hint}".strip().splitlines():
-        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+        shown = printable(line)
         is_command = shown.startswith(("sunward ", "aws "))
         lines += [shown] if is_command else textwrap.wrap(shown, width, break_on_hyphens=False)
     outcome = click.style(f"{result.outcome:<9}", _COLOURS[result.outcome])

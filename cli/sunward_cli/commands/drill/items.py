@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sunward.core import Item, KeyAttribute, Params, Table, Value
 from sunward.ownership import Scope, Scopes
 from sunward.runtime import Settings
-from sunward_cli.urls import item_path, key_text
+from sunward_cli.urls import item_path
 
 MARK = "sunward_drill"
 """Holds the drill's id. Each write and deletion is conditional on it."""
@@ -82,10 +82,14 @@ class OwnItems:
 
     def value(self, kind: str, number: int = 0, prefix: str = "") -> Value:
         """In order of `number`, or for a number key in reverse. That one fits a float exactly."""
+        beginning = self._beginning(kind, prefix)
         if kind == "N":
-            return {"N": f"-9{self.id}{number:04}"}
-        text = f"{prefix}sunward-drill-{self.id}" + (f"-{number:04}" if number else "")
+            return {"N": f"{beginning}{number:04}"}
+        text = f"{beginning}-{number:04}" if number else beginning
         return {"S": text} if kind == "S" else {"B": text.encode()}
+
+    def _beginning(self, kind: str, prefix: str) -> str:
+        return f"-9{self.id}" if kind == "N" else f"{prefix}sunward-drill-{self.id}"
 
     def new(
         self, table: str, region: str, scope: Scope, shared: Iterable[KeyAttribute] = ()
@@ -110,12 +114,6 @@ class OwnItems:
         for name, table in self._settings.tables.items():
             key = table.partition_key
             prefixes = ([] if table.is_strong else sorted(self.prefixes.values())) or [""]
-            values = (self.value(key.type, prefix=prefix) for prefix in prefixes)
-            beginnings = [_beginning(key, value) for value in values]
+            beginnings = [self._beginning(key.type, prefix) for prefix in prefixes]
             announced.append({"table": name, "attribute": key.name, "begins_with": beginnings})
         return announced
-
-
-def _beginning(key: KeyAttribute, value: Value) -> str:
-    text = value["B"].decode() if key.type == "B" else key_text(key, {key.name: value})
-    return str(text.removesuffix("0000") if key.type == "N" else text)

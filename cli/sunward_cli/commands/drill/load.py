@@ -14,7 +14,7 @@ from sunward_cli.commands.drill.items import MARK, OwnItem
 from sunward_cli.commands.drill.results import Failed
 from sunward_cli.commands.drill.system import WAIT_SECONDS, System
 from sunward_cli.commands.drill.timeline import Fate, Write
-from sunward_cli.targets import newest_states
+from sunward_cli.wording import listed
 
 WRITES_A_SECOND = 5
 """Through each region, to each item."""
@@ -32,7 +32,7 @@ class Stream(NamedTuple):
 
 
 class Load:
-    def __init__(self, system: System, scope: Scope) -> None:
+    def __init__(self, system: System, scope: Scope, owner: str | None) -> None:
         """Writes the first eventual table, within `scope`, and the first strong one."""
         self._system = system
         self._numbers = itertools.count(1)
@@ -40,8 +40,8 @@ class Load:
         self._streams: list[Stream] = []
         tables, regions = system.settings.tables, system.regions
         for name in list(system.settings.eventual_tables)[:1]:
-            if scope:
-                item = system.items.new(name, system.owners()[scope], scope)
+            if owner:
+                item = system.items.new(name, owner, scope)
                 self._streams.append(Stream(item, regions, {}))
             else:  # with no owner, two regions' writes of one item would be lost on any day
                 self._streams += [Stream(system.items.new(name, r, None), [r], {}) for r in regions]
@@ -79,7 +79,7 @@ class Load:
     def _watch(self) -> None:
         with suppress(Interrupted):
             while not self._stopping.is_set():
-                states = newest_states(self._system.views.of_all()[0].values())
+                states = self._system.states()
                 self._system.timeline.saw(
                     {
                         s: state.owner if state and not state.successor else None
@@ -114,7 +114,7 @@ class Load:
 
         if self._system.wait_for(lambda: not silent()) is None:
             raise Failed(
-                f"For {WAIT_SECONDS} s, no write to {', '.join(silent())} was applied"
+                f"For {WAIT_SECONDS} s, no write to {listed(silent())} was applied"
                 + (f" by {owner}." if owner else "."),
                 "See `sunward status --check`, and the API function's log in that region.",
             )

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core import AccessDenied, ConditionFailed, Item, Params, code_of, concurrently, wire
-from sunward.ownership import Scope
+from sunward.ownership import Scope, ScopeState
 from sunward.protocol import ApiClient, Code, GatewayCode, Header, Route
 from sunward_cli.commands.drill.interruption import InterruptibleClock
 from sunward_cli.commands.drill.items import OwnItem, OwnItems, revision_of
 from sunward_cli.commands.drill.results import Failed, Skipped
 from sunward_cli.commands.drill.timeline import Fate, Timeline, Write
-from sunward_cli.targets import Deployed, Target, Views
+from sunward_cli.targets import Deployed, Target, Views, newest_states
 
 WAIT_SECONDS = 20
 """For what usually takes about one, such as replication."""
@@ -53,6 +54,10 @@ class Answer(NamedTuple):
         return self.status == 403 and self.code in (GatewayCode.ACCESS_DENIED, AccessDenied.code)
 
     @property
+    def is_refused_by_gateway(self) -> bool:
+        return self.status == 403 and not self.region
+
+    @property
     def item(self) -> Item | None:
         return self.body.get("Item")
 
@@ -85,11 +90,16 @@ class System:
         self.items = OwnItems(self.settings)
         self.written: dict[str, OwnItem] = {}
         """What is still to be removed, by its path."""
+        self._client = cache(target.client)
 
     def deployed(self, otherwise: str) -> Deployed:
         if not isinstance(self.target, Deployed):
             raise Skipped(otherwise)
         return self.target
+
+    def require_several_regions(self) -> None:
+        if not self.regions[1:]:
+            raise Skipped("The config has one region.")
 
     def others(self, region: str) -> list[str]:
         return [each for each in self.regions if each != region]
@@ -111,6 +121,15 @@ class System:
                 everywhere if self.settings.tables[table].is_strong or not owners else owning
             ).items()
         ]
+
+    def new_item(self, table: str) -> OwnItem:
+        """In the first region that applies writes to the table."""
+        _, writer = self.writers([table])[0]
+        return self.items.new(table, *writer)
+
+    def states(self) -> dict[str, ScopeState | None]:
+        """The newest that any region knows. Empty if none answers."""
+        return newest_states(self.views.of_all()[0].values())
 
     def each(self, work: Callable[[A], T], cases: Iterable[A]) -> list[T]:
         return concurrently(work, cases, _THREADS)
@@ -254,7 +273,7 @@ class System:
 
     def aws(self, service: str, region: str, method: str, **params: Any) -> Any:
         self.clock.raise_if_interrupted()
-        client = self.target.client(service, region, _ONCE)
+        client = self._client(service, region, _ONCE)
         try:
             return getattr(client, method)(**params)
         except (BotoCoreError, ClientError) as error:
@@ -263,8 +282,6 @@ class System:
                 raise Skipped(f"Your credentials may not call {action} in {region}.") from None
             hint = "Check your AWS credentials and network, and that the last deploy finished."
             raise Failed(f"{service} in {region} failed: {error}", hint) from None
-        finally:
-            client.close()
 
     def remove(self, item: OwnItem) -> None:
         def attempt() -> Answer:

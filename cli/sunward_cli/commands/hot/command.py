@@ -2,7 +2,6 @@ import json
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlencode
 
 import click
@@ -10,11 +9,11 @@ import click
 from sunward.core import concurrently
 from sunward.protocol import Code, GatewayCode, Route
 from sunward_cli.commands.hot.cures import Cure, HotKey, cure_for
-from sunward_cli.commands.status.report import moment
+from sunward_cli.commands.status.report import Report, moment
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import RequestFailed, Target, ask_path, find_target
+from sunward_cli.wording import listed, printable
 
-Json = dict[str, Any]
 Place = tuple[str, str, str]
 """A table, its index or "", and "read" or "write"."""
 
@@ -44,7 +43,7 @@ def hot(table: str | None, as_json: bool, config_path: Path, local: int | None) 
         report = {"target": target.kind, "seconds": seconds, "regions": regions, "keys": keys}
         click.echo(json.dumps(report, indent=2))  # unlike orjson, it escapes all but plain ASCII
     else:
-        where = f"in the last {seconds // 60} minutes, in {', '.join(answers)}"
+        where = f"in the last {seconds // 60} minutes, in {listed(answers)}"
         what = "throttled" if keys else f"nothing{f' in {table}' if table else ''} was throttled"
         click.echo(f"{target.kind}: {what} {where}.")
         _show(keys)
@@ -53,12 +52,12 @@ def hot(table: str | None, as_json: bool, config_path: Path, local: int | None) 
         click.echo(f"The counts of {region} are missing: {why}", err=True)
 
 
-def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], dict[str, str]]:
+def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Report], dict[str, str]]:
     """The answers, and why the other regions gave none."""
     route = Route.HOT_KEYS
     path = route.path if table is None else f"{route.path}?{urlencode({'table': table})}"
 
-    def ask_region(region: str) -> Json | str:
+    def ask_region(region: str) -> Report | str:
         try:
             return dict(ask_path(target.api(region, _ANSWER_SECONDS), route.method, path, None))
         except RequestFailed as error:
@@ -77,9 +76,9 @@ def _ask_regions(target: Target, table: str | None) -> tuple[dict[str, Json], di
     return answers, {region: each for region, each in outcomes.items() if isinstance(each, str)}
 
 
-def _merged(answers: Mapping[str, Json]) -> list[Json]:
+def _merged(answers: Mapping[str, Report]) -> list[Report]:
     """Every replica applies every write, so the regions' writes add up. Their reads do not."""
-    places: dict[Place, dict[tuple[str, str], dict[str, Json]]] = {}
+    places: dict[Place, dict[tuple[str, str], dict[str, Report]]] = {}
     for region, answer in answers.items():
         for each in answer["keys"]:
             name = each["digest"], region if each["access"] == "read" else ""
@@ -92,11 +91,11 @@ def _merged(answers: Mapping[str, Json]) -> list[Json]:
     return sorted(reports, key=lambda key: (_place(key), -key["peak_demand"], -key["throttled"]))
 
 
-def _place(key: Json) -> Place:
+def _place(key: Report) -> Place:
     return key["table"], key["index"] or "", key["access"]
 
 
-def _summed(by_region: Mapping[str, Json]) -> HotKey:
+def _summed(by_region: Mapping[str, Report]) -> HotKey:
     first = next(iter(by_region.values()))
     key = HotKey(
         **{name: first[name] for name in ("index", "access", "is_local", "shards", "write_shards")},
@@ -109,7 +108,7 @@ def _summed(by_region: Mapping[str, Json]) -> HotKey:
     return key
 
 
-def _report(by_region: Mapping[str, Json], key: HotKey, cure: Cure) -> Json:
+def _report(by_region: Mapping[str, Report], key: HotKey, cure: Cure) -> Report:
     first = next(iter(by_region.values()))
     return {
         **{name: first[name] for name in ("table", "index", "access", "key", "is_truncated")},
@@ -129,25 +128,25 @@ def _report(by_region: Mapping[str, Json], key: HotKey, cure: Cure) -> Json:
     }
 
 
-def _show(keys: Iterable[Json]) -> None:
+def _show(keys: Iterable[Report]) -> None:
     for (table, index, access), group in groupby(keys, _place):
-        listed = list(group)
+        of_place = list(group)
         unit = "write units" if access == "write" else "requests"
         click.echo(f"\n{table}{f', index {index}' if index else ''}: {access}s, in {unit} a second")
         # The key comes last and is never folded, so that it can be searched for and copied.
-        rows = [_TITLES, *map(_cells, listed)]
+        rows = [_TITLES, *map(_cells, of_place)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for *cells, text in rows:
             click.echo("  ".join([*map(str.ljust, cells, widths), text]))
         # One line for each kind of cure, from the key value that needs the most.
-        neediest = sorted(listed, key=lambda key: -(key["shards_needed"] or 0))
+        neediest = sorted(of_place, key=lambda key: -(key["shards_needed"] or 0))
         for code in dict.fromkeys(key["cure"] for key in neediest):
             first, *others = (key for key in neediest if key["cure"] == code)
             more = f" (first of {len(others) + 1})" if others else ""
             click.echo(f"{_key_text(first)}{more}: {first['advice']}")
 
 
-def _cells(key: Json) -> list[str]:
+def _cells(key: Report) -> list[str]:
     return [
         f"{key['throttled']:,}/{key['requests']:,}",
         f"{key['peak_demand']:,}",
@@ -160,7 +159,7 @@ def _cells(key: Json) -> list[str]:
     ]
 
 
-def _key_text(key: Json) -> str:
+def _key_text(key: Report) -> str:
     """A key value is a user's text, which must not act on the terminal."""
     if not key["key"]:
         return "(not known)"
@@ -171,4 +170,4 @@ def _key_text(key: Json) -> str:
     )
     if key["is_truncated"]:
         text += f" (cut short, {key['digest'][:_SHOWN_DIGEST]})"
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return printable(text)

@@ -11,10 +11,8 @@ from sunward.core.expressions import MAX_EXPRESSION_LENGTH, queried_key
 from sunward.core.operations import READS, Write, keys_in, reads_in, writes_in
 from sunward.core.pipeline import Params, Request
 from sunward.core.schema import Catalog, Index, Table, if_describable
-from sunward.core.values import Item, identity, item_size
+from sunward.core.values import WRITE_UNIT_BYTES, Item, identity, item_size
 from sunward.stages.throttling.keys import ThrottleKey, keys_read, keys_written
-
-_WRITE_UNIT_BYTES = 1024
 
 # A whole attribute set to a plain value: not `a.b = :v`, nor `a = :v + b`.
 _ASSIGNMENT = re.compile(
@@ -177,4 +175,4 @@ def parts_of(request: Request, catalog: Catalog, response: Params | None = None)
 
 
 def _units(item: Item) -> int:
-    return math.ceil(item_size(item) / _WRITE_UNIT_BYTES) or 1
+    return math.ceil(item_size(item) / WRITE_UNIT_BYTES) or 1

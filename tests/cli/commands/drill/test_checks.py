@@ -30,6 +30,10 @@ SANDBOX = CONFIG.replace("[routing]", "sandbox = true\n[routing]", 1)
 DAX = CONFIG + 'cache.enabled = false\n[cache]\nengine = "dax"\n'
 
 
+def bypass(request, serve):
+    return serve(request._replace(headers={**request.headers, "Pragma": "no-cache"}))
+
+
 def subscribe(deploy, *regions):
     for region in regions:
         queue = f"arn:aws:sqs:{region}:123456789012:on-call"
@@ -104,9 +108,6 @@ class TestBroken:
         drilled.ended("handover", "skipped", "It needs replication")
 
     def test_cache_hit(self, run, monkeypatch):
-        def bypass(request, serve):
-            return serve(request._replace(headers={**request.headers, "Pragma": "no-cache"}))
-
         tamper(monkeypatch, run, OTHER, bypass)
         drill(run, "cache-hit").ended("cache-hit", "failed", OTHER, "bypass", "ElastiCache")
 
@@ -115,9 +116,6 @@ class TestBroken:
         for region in run.regions:
             stop_invalidator(region)
         deploy("cache-hit", config=DAX).ended("cache-hit", "passed", "DAX")
-
-        def bypass(request, serve):
-            return serve(request._replace(headers={**request.headers, "Pragma": "no-cache"}))
 
         tamper(monkeypatch, run, OTHER, bypass)
         deploy("cache-hit", config=DAX).ended("cache-hit", "failed", OTHER, "not from DAX")
@@ -339,9 +337,6 @@ def test_what_the_credentials_may_not_do_is_skipped(run, monkeypatch):
     class Denied:
         def put_item(self, **_):
             raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "PutItem")
-
-        def close(self):
-            pass
 
     for region in run.regions:
         tamper(monkeypatch, run, region, deny)

@@ -6,7 +6,7 @@ from botocore.session import Session
 from sunward.config.schema import ALARM_TOPIC_OUTPUT
 from sunward.core import AccessDenied
 from sunward.ownership import PRIMARY
-from sunward.protocol import LIST_TABLES, ApiClient, Permission, Route
+from sunward.protocol import LIST_TABLES, ApiClient, Route
 from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Warned, slowest
 from sunward_cli.commands.drill.system import Answer, System
 from sunward_cli.commands.status.report import make_report
@@ -50,12 +50,12 @@ def unsigned(system: System) -> Passed:
     item = system.items.new(table, system.regions[0], None)
     # Each is a resource of its own in API Gateway, and none could change anything.
     routes = (Route.OWNERS, Route.DYNAMODB, Route.CACHE_STATE, Route.STATUS, Route.SIGN_IN)
-    calls = [(each.method, each.path) for each in routes if each.permission is not Permission.OPEN]
+    calls = [("GET", item.path), *((each.method, each.path) for each in routes)]
 
     def try_all(region: str) -> None:
-        for method, path in [("GET", item.path), *calls]:
+        for method, path in calls:
             answer = system.send(region, method, path, signed=False)
-            if answer.region or answer.status != 403:
+            if not answer.is_refused_by_gateway:
                 raise Failed(
                     f"{region} answered an unsigned {method} {path} with {answer}.",
                     "API Gateway should refuse it with 403. Look at that method's authorization, "
@@ -63,7 +63,7 @@ def unsigned(system: System) -> Passed:
                 )
 
     system.each(try_all, system.regions)
-    return Passed(f"API Gateway refused {len(calls) + 1} unsigned calls in each region.")
+    return Passed(f"API Gateway refused {len(calls)} unsigned calls in each region.")
 
 
 def status(system: System) -> Passed:
@@ -145,7 +145,7 @@ def front_door_signature(system: System) -> Passed:
                 "accelerator, your policy must allow the private API's id: see its access log.",
             )
         answer = system.send(api, "GET", Route.OWNERS.path, signed=False)
-        if answer.region or answer.status != 403:
+        if not answer.is_refused_by_gateway:
             hint = "Look at the authorization of the API that this name maps to."
             raise Failed(f"{api.url} answered an unsigned call with {answer}.", hint)
     return Passed("Both names took a signed call, and refused an unsigned one.")

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from sunward.core import Table
 from sunward.protocol import Header
-from sunward_cli.commands.drill.checks.replication import ONE_REGION
 from sunward_cli.commands.drill.items import OwnItem, revision_of
 from sunward_cli.commands.drill.results import Failed, Passed, Skipped, slowest
 from sunward_cli.commands.drill.system import WAIT_SECONDS, System, Writer
+from sunward_cli.wording import listed
 
 _HIT_SECONDS = 3
 """A fill is not awaited, and the write's own stream record can undo the first."""
@@ -21,14 +21,14 @@ def cache_hit(system: System) -> Passed:
     if not system.settings.engine.has_nodes:
         raise Skipped("There is no cache.")
     table = next(iter(_tables(system, outlasting=2 * _HIT_SECONDS)))
-    _, writer = system.writers([table])[0]
+    item = system.new_item(table)
     if system.settings.engine.is_proxy:
-        return _dax_hit(system, table, writer)
+        return _dax_hit(system, item)
     times = {}
 
     def read_twice(region: str) -> None:
         # An item that does not exist is cached too, and needs no replication.
-        times[region] = _await_hit(system, region, system.items.new(table, *writer))
+        times[region] = _await_hit(system, region, item)
 
     system.each(read_twice, system.regions)
     return Passed(f"The slowest hit took {slowest(times)}, from here.", times)
@@ -54,9 +54,8 @@ def _await_hit(system: System, region: str, item: OwnItem) -> float:
     return seconds
 
 
-def _dax_hit(system: System, table: str, writer: Writer) -> Passed:
+def _dax_hit(system: System, item: OwnItem) -> Passed:
     """DAX does not say what it had cached. It shows, by missing a write that went round it."""
-    item = system.items.new(table, *writer)
     system.put(item)
     for region in system.regions:
         system.await_arrival(item, region)
@@ -67,7 +66,7 @@ def _dax_hit(system: System, table: str, writer: Writer) -> Passed:
         system.await_arrival(item, region, 2)
         if all(revision_of(system.get(region, item).item) != 1 for _ in range(3)):
             raise Failed(
-                f"{region} read {table} from the table each time, and not from DAX.",
+                f"{region} read {item.table} from the table each time, and not from DAX.",
                 "Look at the cluster's ItemCacheHits and TTLs, and in the API function's log.",
             )
     return Passed("Each region's DAX went on serving an item that had changed in the table.")
@@ -75,8 +74,7 @@ def _dax_hit(system: System, table: str, writer: Writer) -> Passed:
 
 def invalidation(system: System) -> Passed:
     """A write in one region invalidates the item in every other region's cache."""
-    if not system.regions[1:]:
-        raise Skipped(ONE_REGION)
+    system.require_several_regions()
     return _invalidated(system, system.put, system.others)
 
 
@@ -113,7 +111,7 @@ def _invalidated(
         for name, table in system.settings.tables.items()
         if table.caching.enabled and name not in tables
     ]
-    note = f" {', '.join(left_out)}: not checked, for its TTLs." if left_out else ""
+    note = f" {listed(left_out)}: not checked, for its TTLs." if left_out else ""
     return Passed(f"Each cache gave the new item within {slowest(times)}.{note}", times)
 
 

@@ -1,6 +1,7 @@
 """What Sunward assumes of API Gateway and DynamoDB, and no emulator can confirm."""
 
 import gzip
+from functools import partial
 from urllib.parse import quote
 
 from sunward.core import InvalidRequest, Item, wire
@@ -35,15 +36,14 @@ def encoded_keys(system: System) -> Passed:
     ]
     if not tables:
         raise Skipped("No table has a string partition key.")
-    table, writer = system.writers(tables[:1])[0]
-    item = system.items.new(table, *writer)
-    name = item.schema.partition_key.name
+    item = system.new_item(tables[0])
+    table, name = item.table, item.schema.partition_key.name
     text = item.key[name]["S"] + _AWKWARD
     item = item._replace(attributes=item.attributes | {name: {"S": text}})
     system.put(item)
     query = f"/tables/{table}/items?key={quote(text, safe='')}&consistent=true"
-    by_path = system.send(writer.region, "GET", f"{item.path}?consistent=true")
-    by_query = system.send(writer.region, "GET", query)
+    by_path = system.send(item.region, "GET", f"{item.path}?consistent=true")
+    by_query = system.send(item.region, "GET", query)
     for part, answer, found in (
         ("path", by_path, [by_path.body]),
         ("query", by_query, by_query.body.get("items", [])),
@@ -52,7 +52,7 @@ def encoded_keys(system: System) -> Passed:
             raise Skipped(f"Your credentials may not call GET /tables/{table}/items.")
         if [each.get(name) for each in found] != [text]:
             raise Failed(
-                f"{writer.region} missed an item whose key was in the {part}: {answer}.",
+                f"{item.region} missed an item whose key was in the {part}: {answer}.",
                 "API Gateway, or a proxy on the way, re-encodes URLs. Use /dynamodb for such keys, "
                 "and report this.",
             )
@@ -61,8 +61,7 @@ def encoded_keys(system: System) -> Passed:
 
 def bodies(system: System) -> Passed:
     """Text, long numbers and binary come back as they were sent, in a gzip body."""
-    table, writer = system.writers(list(system.settings.tables)[:1])[0]
-    item, sent = system.items.new(table, *writer), {"M": _VALUES}
+    item, sent = system.new_item(next(iter(system.settings.tables))), {"M": _VALUES}
     item = item._replace(attributes=item.attributes | {f"{MARK}_values": sent})
     body = gzip.compress(wire.dumps(item.put(1)))
     headers = {Header.OPERATION: "PutItem", "Content-Encoding": "gzip"}
@@ -70,20 +69,19 @@ def bodies(system: System) -> Passed:
     try:
         system.write(
             item,
-            writer.region,
-            lambda: system.send(writer.region, "POST", Route.DYNAMODB.path, body, headers),
+            item.region,
+            lambda: system.send(item.region, "POST", Route.DYNAMODB.path, body, headers),
         )
     except Failed as error:
         raise Failed(error.detail, f"{hint} {error.hint}") from None
+
+    def is_intact(strong: bool) -> bool:
+        stored = system.get(item.region, item, strong=strong).item or {}
+        return stored.get(f"{MARK}_values") == sent
+
     for strong in (True, False):  # the table's copy, and then the cache's
-
-        def is_intact(strong: bool = strong) -> bool:
-            return (system.get(writer.region, item, strong=strong).item or {}).get(
-                f"{MARK}_values"
-            ) == sent
-
-        if system.wait_for(is_intact, 2) is None:
-            raise Failed(f"{writer.region} gave back other values than it was sent.", hint)
+        if system.wait_for(partial(is_intact, strong), 2) is None:
+            raise Failed(f"{item.region} gave back other values than it was sent.", hint)
     return Passed("Text, a 38-digit number and binary came back as they were sent.")
 
 

@@ -101,13 +101,13 @@ def stamping(system: System) -> Passed:
 
 def _cases(system: System, indexes_of: Callable[[Table], Sequence[Index]]) -> list[Case]:
     """Each is written in a region that stamps its table."""
-    settings, cases = system.settings, []
-    for name, table in settings.tables.items():
-        if indexes := indexes_of(table):
-            writers = (writer for _, writer in system.writers([name]))
-            writer = next(w for w in writers if w.scope or w.region == settings.data_region)
-            cases += [(name, writer, index) for index in indexes]
-    return cases
+    tables = system.settings.tables
+    indexes = {name: found for name, table in tables.items() if (found := indexes_of(table))}
+    stampers: dict[str, Writer] = {}
+    for name, writer in system.writers(indexes) if indexes else ():
+        if writer.scope or writer.region == system.settings.data_region:
+            stampers.setdefault(name, writer)
+    return [(name, stampers[name], index) for name, found in indexes.items() for index in found]
 
 
 def _new(system: System, case: Case, rank: int = 1) -> OwnItem:

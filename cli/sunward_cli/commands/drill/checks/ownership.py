@@ -7,14 +7,13 @@ import click
 
 from sunward.ownership import FAILOVER_INTERVAL, ScopeState
 from sunward.protocol import Route
-from sunward_cli.commands.drill.checks.replication import ONE_REGION
 from sunward_cli.commands.drill.interruption import Interrupted
 from sunward_cli.commands.drill.load import Load
 from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Times, Warned
 from sunward_cli.commands.drill.system import System
 from sunward_cli.commands.drill.timeline import Write
 from sunward_cli.commands.handover.planned import Planned, Selection
-from sunward_cli.targets import Local, ask_path, newest_states
+from sunward_cli.targets import Local, ask_path
 from sunward_cli.wording import counted, listed
 
 FAILOVER_SECONDS = 50
@@ -34,7 +33,7 @@ def handover(system: System) -> Passed:
     if not (scope := next((each for each in states if each in system.items.prefixes), None)):
         raise Skipped("Every region writes every table, so there is nothing to hand over.")
     owner = states[scope].owner
-    successor, load = system.others(owner)[0], Load(system, scope)
+    successor, load = system.others(owner)[0], Load(system, scope, owner)
     pauses: Pauses = {}
     with load.running(), _owner_restored(system, [scope], owner, successor):
         _run_steadily(system, load, system.regions, owner)
@@ -55,7 +54,8 @@ def lose(system: System, region: str) -> Passed:
     states, survivors = _settled_states(system), system.others(region)
     owned = [scope for scope, state in states.items() if state.owner == region]
     scope = next((each for each in [*owned, *states] if each in system.items.prefixes), None)
-    owner, load = states[scope].owner if scope else None, Load(system, scope)
+    owner = states[scope].owner if scope else None
+    load = Load(system, scope, owner)
     is_automatic = bool(owned) and all(_can_fail_over(system, states[each]) for each in owned)
     with load.running(), _owner_restored(system, owned, region, survivors[0]):
         _run_steadily(system, load, system.regions, owner)
@@ -113,13 +113,11 @@ def _judge(
 
 
 def _states(system: System) -> dict[str, ScopeState]:
-    states = newest_states(system.views.of_all()[0].values())
-    return {scope: state for scope, state in states.items() if state}
+    return {scope: state for scope, state in system.states().items() if state}
 
 
 def _settled_states(system: System) -> dict[str, ScopeState]:
-    if not system.regions[1:]:
-        raise Skipped(ONE_REGION)
+    system.require_several_regions()
     system.ask(system.regions[0], Route.STATUS)  # to tell a denial from a fault
     states = _states(system)
     for scope, state in states.items():

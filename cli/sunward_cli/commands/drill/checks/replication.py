@@ -6,15 +6,12 @@ from sunward_cli.commands.drill.results import Failed, Passed, Skipped, slowest
 from sunward_cli.commands.drill.system import System, Writer
 from sunward_cli.wording import counted, listed
 
-ONE_REGION = "The config has one region."
-
 _TRIES = 3
 
 
 def replication(system: System) -> Passed:
     """A write to each table reaches every other region."""
-    if not system.regions[1:]:
-        raise Skipped(ONE_REGION)
+    system.require_several_regions()
     times = {}
 
     def replicate(case: tuple[str, Writer]) -> None:
@@ -85,8 +82,7 @@ def read_back(system: System) -> Passed:
 
 
 def _forwards(system: System) -> list[tuple[str, Writer, str]]:
-    if not system.regions[1:]:
-        raise Skipped(ONE_REGION)
+    system.require_several_regions()
     tables = list(system.settings.eventual_tables)
     if not (tables and system.settings.routing.write_mode.has_owners):
         raise Skipped("Every region writes every table, so nothing is forwarded.")

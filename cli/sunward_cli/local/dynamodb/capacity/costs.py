@@ -8,6 +8,7 @@ from typing import Any
 from sunward.config import Config
 from sunward.config.schema import TableConfig
 from sunward.core import (
+    WRITE_UNIT_BYTES,
     Item,
     KeyAttribute,
     Params,
@@ -21,7 +22,6 @@ from sunward.core import (
 )
 from sunward_cli.local.dynamodb.capacity.buckets import Access, Charge, Resource
 
-WRITE_UNIT_BYTES = 1024
 READ_UNIT_BYTES = 4096
 
 ItemChange = dict[str, Any]
