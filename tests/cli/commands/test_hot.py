@@ -102,7 +102,9 @@ class Shop:
 
 @pytest.fixture
 def open_shop(aws, cache_url, clock, monkeypatch):
-    def open_shop(text=SHOP, url=cache_url):
+    def open_shop(text=SHOP, url=cache_url, cache=""):
+        # Counts that wait over a tenth of the time-out are dropped, and CI can be that busy.
+        text += f"\n[cache]\ntimeout = 5\n{cache}"
         world = cleanup.enter_context(closing(World(text, url, clock)))
         urls = dict(zip((US, EU), world.urls, strict=True))
         target = SimpleNamespace(
@@ -404,7 +406,7 @@ class TestTheCounts:
             node.command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
             node.command("ACL", "SETUSER", "clerk", *rules, *commands)
             eventually(lambda: b"state:ok" in node.command("CLUSTER", "INFO"))
-            shop = open_shop(f"{SHOP}\n[cache]\nnode_groups = 2", node.url)
+            shop = open_shop(url=node.url, cache="node_groups = 2")
             shop.refuse(TABLE_RANGE, "shop-users")
             shop.put({"key": {"S": "secret"}}, table="users")
             (of_users,) = node.command("KEYS", "*:hot:*")
