@@ -130,8 +130,10 @@ def test_an_item_of_the_users_under_the_same_key_is_left_as_it_is(run, monkeypat
 def test_a_write_whose_answer_was_lost_is_removed(run, monkeypatch):
     def lose_the_answer(request, serve):
         response = serve(request)
-        is_put = operation(request) == "PutItem"
-        return problem(504, "outcome_unknown", "No answer.", "") if is_put else response
+        if operation(request) != "PutItem":
+            return response
+        eventually(run.is_quiet)  # or the item could arrive after the clean-up has looked for it
+        return problem(504, "outcome_unknown", "No answer.", "")
 
     tamper(monkeypatch, run, OWNER, lose_the_answer)
     drilled = drill(run, "index-lag")
