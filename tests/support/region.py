@@ -58,6 +58,7 @@ class MotoRegion:
         document = orjson.loads(settings_json(config))
         if "timeout" not in config.cache.model_fields_set:
             document["cache"]["timeout"] = 5  # or a busy machine's stall looks like an outage
+        self._settings_json = orjson.dumps(document)
         self.settings = parse_settings(document, os.environ | self.env)
         self.boto3 = boto3.client("dynamodb", name)
         """Bypasses Sunward, as the console or replication would."""
@@ -144,7 +145,7 @@ class MotoRegion:
     def connected(self, factory, **arguments):
         """A client or resource, made as in a function that a stack has connected."""
         with tempfile.NamedTemporaryFile() as file:
-            file.write(settings_json(self.config))
+            file.write(self._settings_json)
             file.flush()
             with mock.patch.dict(os.environ, self.env, SUNWARD_SETTINGS=file.name):
                 session = boto3.Session(botocore_session=self.session)

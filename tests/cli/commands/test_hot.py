@@ -102,9 +102,7 @@ class Shop:
 
 @pytest.fixture
 def open_shop(aws, cache_url, clock, monkeypatch):
-    def open_shop(text=SHOP, url=cache_url, cache=""):
-        # Counts that wait over a tenth of the time-out are dropped, and CI can be that busy.
-        text += f"\n[cache]\ntimeout = 5\n{cache}"
+    def open_shop(text=SHOP, url=cache_url):
         world = cleanup.enter_context(closing(World(text, url, clock)))
         urls = dict(zip((US, EU), world.urls, strict=True))
         target = SimpleNamespace(
@@ -406,7 +404,7 @@ class TestTheCounts:
             node.command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
             node.command("ACL", "SETUSER", "clerk", *rules, *commands)
             eventually(lambda: b"state:ok" in node.command("CLUSTER", "INFO"))
-            shop = open_shop(url=node.url, cache="node_groups = 2")
+            shop = open_shop(f"{SHOP}\n[cache]\nnode_groups = 2", node.url)
             shop.refuse(TABLE_RANGE, "shop-users")
             shop.put({"key": {"S": "secret"}}, table="users")
             (of_users,) = node.command("KEYS", "*:hot:*")
