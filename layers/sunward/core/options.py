@@ -51,6 +51,8 @@ class RoutingOptions:
     replication_wait: Annotated[float, Between(0, MAX_REPLICATION_WAIT)] = 5
     """The minimum seconds that a planned handover waits for replication."""
     failover: Failover = "manual"
+    max_failover_lag: Annotated[float, Between(10, 86_400)] = 60
+    """The most seconds that a standby may be behind the owner, and still take over by itself."""
     max_held_writes: Annotated[int, Between(0, 100_000)] = 50
     """How many of a region's requests may wait for an owner at once. Each occupies a function."""
     read_your_writes: Annotated[float, Between(0, 60)] = 5

@@ -28,6 +28,7 @@ from sunward.protocol.routes import (
     PROBE_ALIAS_PREFIX,
     STAGE,
     STREAM_BATCH,
+    TICK_SECONDS,
     WATCH_SECONDS,
     Function,
     Permission,

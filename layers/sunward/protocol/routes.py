@@ -13,6 +13,9 @@ STAGE = "v1"
 PROBE_ALIAS_PREFIX = "sunward-probe-"
 """Begins the name of the alias through which the API function answers nothing but probes."""
 
+TICK_SECONDS = 60
+"""The time between the control function's scheduled runs. A local run shortens it."""
+
 WATCH_SECONDS = 85
 """How long one run of the watcher lasts.
 

@@ -22,7 +22,7 @@ from sunward.core.options import (
 )
 from sunward.core.schema import Index, KeyAttribute, Table
 from sunward.core.wire import to_base64
-from sunward.protocol import EVERYTHING, Grant, split_tables
+from sunward.protocol import EVERYTHING, TICK_SECONDS, Grant, split_tables
 
 FILE_NAME = "settings.json"
 """The settings file, which the layer's build puts at the top of the `sunward` package."""
@@ -54,6 +54,8 @@ class Variable:
     """The ARN of the API function's alias that answers only probes."""
     RECOVERY = "SUNWARD_RECOVERY_CONTROLLER"
     """JSON with the recovery cluster's `endpoints` and routing `controls` (ARNs), by region."""
+    TICK = "SUNWARD_TICK_SECONDS"
+    """The time between the control function's ticks. Only a local run sets it."""
 
 
 class _DeployedCache(Cache):
@@ -100,6 +102,8 @@ class Settings(NamedTuple):
     grant: Grant = EVERYTHING
     ungranted: frozenset[str] = frozenset()
     """The physical names of the tables that `grant` leaves out."""
+    witness: str | None = None
+    tick_seconds: float = TICK_SECONDS
 
     @property
     def other_regions(self) -> list[str]:
@@ -155,6 +159,8 @@ def parse_settings(document: Mapping[str, Any], environ: Mapping[str, str]) -> S
         probe_function=environ.get(Variable.PROBE_FUNCTION, ""),
         grant=Grant(granted, bool(environ.get(Variable.READ_ONLY))),
         ungranted=frozenset(tables[name]["name"] for name in tables.keys() - (granted or tables)),
+        witness=document.get("witness"),
+        tick_seconds=float(environ.get(Variable.TICK, TICK_SECONDS)),
     )
 
 

@@ -28,6 +28,7 @@ def settings_json(config: Config) -> bytes:
             "name": config.name,
             "regions": config.regions,
             "data_region": config.tables_region,
+            "witness": config.witness,
             "routing": {
                 **values_of(RoutingOptions, config.routing),
                 **config.routing.model_dump(include={"write_mode", "schedule"}),
