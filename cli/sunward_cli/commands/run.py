@@ -74,7 +74,7 @@ def _profile() -> Mapping[str, str]:
 def _connection(region: str, function_env: Mapping[str, str]) -> dict[str, str]:
     """The variables that connect a program to a region. They stay valid if the run restarts."""
     endpoint = function_env["AWS_ENDPOINT_URL"]
-    copied = function_env.keys() & {Variable.TABLE_ARN_PREFIX, Variable.CACHE_URL}
+    copied = function_env.keys() & {Variable.TABLE_ARN_PREFIX, Variable.CACHE_URL, Variable.TICK}
     return {
         "AWS_ENDPOINT_URL_DYNAMODB": endpoint,
         "AWS_ENDPOINT_URL_DYNAMODB_STREAMS": endpoint,

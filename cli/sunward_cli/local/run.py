@@ -42,6 +42,7 @@ EXPIRY_SECONDS = 10
 """The time between searches for expired items. On AWS, such an item may stay for days."""
 
 _SWITCH_SECONDS = 60
+_TERMS_PATHS = ("/terms", "/admin/control/terms")
 
 
 @dataclass(eq=False, repr=False)
@@ -94,7 +95,7 @@ class LocalRun:
             archive = cleanup.enter_context(closing(Archive(self.data, self.report)))
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sunward-")))
         (directory / FILE_NAME).write_bytes(settings_json(self.config))
-        env = {Variable.FILE: str(directory / FILE_NAME)}
+        env = {Variable.FILE: str(directory / FILE_NAME), Variable.TICK: str(TICK_SECONDS)}
         if self.cache_url:
             check_reachable(self.cache_url)
             env[Variable.CACHE_URL] = self.cache_url
@@ -223,5 +224,5 @@ class LocalRun:
 def _is_routine(request: HttpRequest) -> bool:
     """Whether a monitor or a watcher sent the request. Printing those would bury the user's."""
     is_signed = bool(request.header("Authorization"))
-    routes = (Route.HEALTH.path, Route.PROBE.path, Route.COMPARE.path)
+    routes = (Route.HEALTH.path, Route.PROBE.path, Route.COMPARE.path, *_TERMS_PATHS)
     return (is_signed and request.path in routes) or bool(request.header(Header.PURPOSE))

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from urllib3.exceptions import NewConnectionError
 
 from sunward_cli.local.ports import CACHE_OFFSET, DYNAMODB_OFFSET, Ports
-from sunward_cli.local.run import LocalRun
+from sunward_cli.local.run import TICK_SECONDS, LocalRun
 from sunward_cli.main import main
 from tests.support.configs import config_from
 from tests.support.local import http, port_of
@@ -101,6 +101,12 @@ print(json.dumps([client.meta.region_name, writer]))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ)
     assert json.loads(printed) == [EU, US]  # the write was forwarded to its owner
+
+
+def test_a_program_has_the_functions_short_tick(run, enter):
+    enter(SUNWARD_TICK_SECONDS="600")
+    ticks = [env["SUNWARD_TICK_SECONDS"] for env in (os.environ, run.regions[EU].env)]
+    assert ticks == [str(TICK_SECONDS)] * 2
 
 
 def test_a_profile_keeps_its_credentials_and_region(enter):
