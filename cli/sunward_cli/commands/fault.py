@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, get_args
 
 import click
@@ -28,6 +29,40 @@ _LOCAL_OPTION = click.Option(
     help=f"The local run's port. The default is {DEFAULT_PORT}.",
 )
 _region_option = click.option("--region", help="The region. The default is every region.")
+_SELECTING_OPTIONS = (
+    click.option("--table", help="Only this table. Sunward's own go by names like shop.quorum."),
+    click.option(
+        "--operation",
+        "operations",
+        multiple=True,
+        metavar="NAME",
+        help="Only reads, writes, or an operation such as PutItem. May be repeated.",
+    ),
+    click.option(
+        "--share",
+        type=click.FloatRange(0, 1, min_open=True),
+        default=1,
+        metavar="SHARE",
+        help="Only this share of the requests, such as 0.1, chosen at random.",
+    ),
+    click.option(
+        "--count",
+        type=click.IntRange(1, 1_000_000_000),
+        metavar="N",
+        help="Only this many requests in each region.",
+    ),
+    click.option(
+        "--after", type=LAG, default=0, metavar="SECONDS", help="Fail only after this long."
+    ),
+    _region_option,
+)
+
+
+def _selecting(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that choose which requests a fault strikes."""
+    for option in reversed(_SELECTING_OPTIONS):
+        command = option(command)
+    return command
 
 
 class _FaultCommand(LocalOptionCommand):
@@ -88,6 +123,57 @@ def down(region: str) -> None:
 
 
 @fault.command()
+@click.argument("region")
+def hang(region: str) -> None:
+    """Take a region down, so that it never answers.
+
+    After `down`, a region refuses each request at once. After `hang`, its callers wait.
+    """
+    _cause([{"type": "hang"}], region)
+
+
+@fault.command()
+@click.argument("region")
+def revive(region: str) -> None:
+    """Bring a lost region back before its replication.
+
+    This replaces the region's `down` or `hang` with a `cut`. Mend the cut to finish.
+    """
+    run = _local_run()
+    region = known_region(run.regions, region)
+    outages = [
+        each["number"]
+        for each in ask_path(run.admin, "GET", "/faults", None)
+        if each["region"] == region and each["type"] in ("down", "hang")
+    ]
+    if not outages:
+        raise click.ClickException(f"{region} is not down. Run `sunward fault down {region}`.")
+    _send(run, "POST", document=[{"type": "cut", "region": region}])
+    for number in outages:
+        _print(ask_path(run.admin, "DELETE", f"/faults/{number}", None), "mended ")
+
+
+@fault.command()
+@click.option("--from", "source", metavar="REGION", help="Block only this region's calls.")
+@click.option("--to", "target", metavar="REGION", help="Block only the calls to this region.")
+def block(source: str | None, target: str | None) -> None:
+    """Keep regions' functions from other regions' APIs.
+
+    The calls get no answer. Replication and the quorum still work, and you still reach every API.
+    """
+    run = _local_run()
+    faults = [
+        {"type": "block", "source": caller, "region": called}
+        for caller in _regions(run, source)
+        for called in _regions(run, target)
+        if caller != called
+    ]
+    if not faults:
+        raise click.ClickException("A region cannot be blocked from itself. This needs two.")
+    _send(run, "POST", document=faults)
+
+
+@fault.command()
 @click.option("--table", help="Cut only this table. The reported lag will not show it.")
 @_region_option
 def cut(table: str | None, region: str | None) -> None:
@@ -104,6 +190,28 @@ def cut(table: str | None, region: str | None) -> None:
 def lag(seconds: float, region: str | None) -> None:
     """Change how long writes take to reach a region."""
     _cause([{"type": "lag", "seconds": seconds}], region)
+
+
+@fault.command("slow-quorum")
+@click.argument("seconds", type=LAG, default=0.15)
+@_region_option
+def slow_quorum(seconds: float, region: str | None) -> None:
+    """Change how long a round trip to the quorum takes.
+
+    The default is 0.15 seconds, as across an ocean.
+    """
+    _cause([{"type": "slow-quorum", "seconds": seconds}], region)
+
+
+@fault.command()
+@click.argument("status", type=click.Choice(["403", "404", "429"]), metavar="STATUS")
+@_region_option
+def refuse(status: str, region: str | None) -> None:
+    """Make a region's gateway refuse every request.
+
+    STATUS is 403, 404 or 429. The region's scheduled functions and its tables still work.
+    """
+    _cause([{"type": "refuse", "status": int(status)}], region)
 
 
 @fault.command("stop-cache")
@@ -128,13 +236,30 @@ def stop_api(throttled: bool, region: str | None) -> None:
 
 
 @fault.command("stop-table")
-@_region_option
-def stop_table(region: str | None) -> None:
-    """Make a region's tables fail every request.
+@_selecting
+def stop_table(region: str | None, **selection: Any) -> None:
+    """Make a region's tables fail all requests, or some.
 
-    The tables still replicate.
+    A request that fails is not applied. The tables still replicate.
     """
-    _cause([{"type": "stop-table"}], region)
+    _cause([{"type": "stop-table", **selection}], region)
+
+
+@fault.command("lose-answers")
+@click.option(
+    "--at",
+    type=click.Choice(["api", "table"], case_sensitive=False),
+    default="api",
+    show_default=True,
+    help="Lose the API's answers to its callers, or DynamoDB's answers to Sunward.",
+)
+@_selecting
+def lose_answers(at: str, region: str | None, **selection: Any) -> None:
+    """Apply requests, and then drop their connections.
+
+    Only the answer to a request that succeeded is lost.
+    """
+    _cause([{"type": "lose-answers", "at": at, **selection}], region)
 
 
 @fault.command("stop-witness")
@@ -161,9 +286,12 @@ def mend(number: int | None) -> None:
 
 def _cause(faults: list[dict[str, Any]], region: str | None) -> None:
     run = _local_run()
-    regions = run.regions if region is None else [known_region(run.regions, region)]
-    placed = [{**each, "region": name} for each in faults for name in regions]
+    placed = [{**each, "region": name} for each in faults for name in _regions(run, region)]
     _send(run, "POST", document=placed)
+
+
+def _regions(run: Local, typed: str | None) -> list[str]:
+    return run.regions if typed is None else [known_region(run.regions, typed)]
 
 
 def _local_run() -> Local:
@@ -175,7 +303,10 @@ def _send(run: Local, method: str, path: str = "", document: Any = None) -> None
     if method != "GET":
         run.announce()
     faults = ask_path(run.admin, method, f"/faults{path}", document)
-    verb = "mended " if method == "DELETE" else ""
+    _print(faults, "mended " if method == "DELETE" else "")
+
+
+def _print(faults: list[dict[str, Any]], verb: str) -> None:
     for each in faults:
         click.echo(f"local {each['region']}: {verb}fault {each['number']}, {each['description']}.")
     if not faults:

@@ -1,4 +1,4 @@
-"""Stand-ins for the calls that Sunward makes to STS, CloudWatch and Lambda."""
+"""Stand-ins for the calls that Sunward makes to STS, CloudWatch, Lambda and the witness."""
 
 import secrets
 import time
@@ -12,16 +12,23 @@ import orjson
 
 from sunward.core import reads_request
 from sunward.protocol import CONTENT_TYPE, PROBE_ALIAS_PREFIX, Code, GatewayCode
-from sunward_cli.local.dynamodb.emulator import ACCOUNT
+from sunward_cli.local.dynamodb.emulator import ACCOUNT, error_body
 from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.functions import FunctionFailed, FunctionPool, FunctionThrottled
-from sunward_cli.local.http.messages import HttpRequest, HttpResponse
+from sunward_cli.local.http.messages import HttpRequest, HttpResponse, dynamodb_response
 
 Region = TypeVar("Region")
 
 SIGN_IN_ROLE = f"arn:aws:iam::{ACCOUNT}:role/sign-in"
 
 _TOKEN_PREFIX = "sunward-local-"
+_FUNCTION_KEY_PREFIX = "function-in-"
+_QUOTAS = {
+    "AccountMaxReadCapacityUnits": 80_000,
+    "AccountMaxWriteCapacityUnits": 80_000,
+    "TableMaxReadCapacityUnits": 40_000,
+    "TableMaxWriteCapacityUnits": 40_000,
+}
 _ANSWER = """\
 <AssumeRoleResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
 <AssumeRoleResult><Credentials>
@@ -85,6 +92,24 @@ class Sts:
                 Code.FORBIDDEN, detail, "Use the endpoint and table that they were issued for."
             )
         return session.arn
+
+
+def function_credentials(region: str) -> dict[str, str]:
+    """The variables that make a region's functions sign in a way that `source_of` recognises."""
+    return {"AWS_ACCESS_KEY_ID": _FUNCTION_KEY_PREFIX + region}
+
+
+def source_of(request: HttpRequest) -> str | None:
+    """The region whose function sent the request, or None if the user sent it."""
+    key = request.signature.access_key
+    return key.removeprefix(_FUNCTION_KEY_PREFIX) if key.startswith(_FUNCTION_KEY_PREFIX) else None
+
+
+def witness_limits(replication: Replication, witness: str) -> HttpResponse:
+    """Answers DynamoDB's `DescribeLimits` in the witness's region, to show whether that is up."""
+    if replication.is_cut_off(witness):
+        return dynamodb_response(500, error_body("InternalServerError", "The witness is stopped."))
+    return dynamodb_response(200, orjson.dumps(_QUOTAS))
 
 
 def metric_data(replication: Replication, region: str, request: HttpRequest) -> HttpResponse:

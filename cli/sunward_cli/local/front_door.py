@@ -24,7 +24,12 @@ class HealthBasedRouting:
     def choose(self) -> LocalRegion:
         """The first healthy region. If none is healthy, the nearest, as on AWS."""
         if self._clock.monotonic() >= self._known_until:
-            healthy = (each for each in self._regions if each.serve(self._check).status == 200)
-            self._chosen = next(healthy, self._regions[0])
+            self._chosen = next(filter(self._is_healthy, self._regions), self._regions[0])
             self._known_until = self._clock.monotonic() + _CHECK_SECONDS
         return self._chosen
+
+    def _is_healthy(self, region: LocalRegion) -> bool:
+        try:
+            return not region.is_down and region.serve(self._check).status == 200
+        except ConnectionError:  # the region began to hang during the check
+            return False

@@ -20,6 +20,7 @@ from sunward_cli.local.functions import (
     FunctionThrottled,
 )
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem
+from sunward_cli.local.selections import params_in, tables_named
 
 MAX_URL_LENGTH = 10_240
 MAX_METHOD_ARN_BYTES = 1600
@@ -31,6 +32,13 @@ _MAY_HAVE_WRITTEN = (
 
 _TABLE_IN_PATH = re.compile(rb"^/tables/([\w.-]+)")
 _TABLE_IN_BODY = re.compile(rb'"(?:TableName|RequestItems)"[\s:{]+"(?:arn:[^"/]*/)?([\w.-]+)')
+
+_REST_WRITES = {"PUT": "PutItem", "PATCH": "UpdateItem", "DELETE": "DeleteItem"}
+_REFUSALS = {
+    403: (GatewayCode.ACCESS_DENIED, "Forbidden"),
+    404: (GatewayCode.GATEWAY_REFUSED, "Not Found"),
+    429: (GatewayCode.RATE_LIMITED, "Too Many Requests"),
+}
 
 _BY_PREFIX = {each.prefix: each for each in Function if each.prefix}
 
@@ -106,6 +114,28 @@ def refuse_long_url(region: str, request: HttpRequest) -> HttpResponse | None:
     return problem(
         414, Code.REQUEST_TOO_LARGE, detail, "Use /dynamodb, which takes keys in the body."
     )
+
+
+def refusal(status: int) -> HttpResponse:
+    """The answer of a gateway that `sunward fault refuse` has broken."""
+    return problem(status, *_REFUSALS[status], "`sunward fault mend` ends this.")
+
+
+def operation_in(request: HttpRequest) -> tuple[str, set[str]]:
+    """The DynamoDB operation that a request stands for, and the tables that it names.
+
+    A request that is not for items, such as a probe, names no tables.
+    """
+    match request.path.strip("/").split("/"):
+        case ["dynamodb", *rest] if not request.header(Header.PURPOSE):
+            named = [*rest, request.header(Header.OPERATION), request.amz_operation]
+            return next(filter(None, named), ""), tables_named(params_in(request.body))
+        case ["tables", table, "items", _, *_]:
+            return _REST_WRITES.get(request.method, "GetItem"), {table}
+        case ["tables", table, *_]:
+            has_key = "key" in parse_qs(request.target.partition("?")[2])
+            return "Query" if has_key else "Scan", {table}
+    return "", set()
 
 
 def invoke(

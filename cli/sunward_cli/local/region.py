@@ -25,14 +25,18 @@ from sunward.protocol import (
 )
 from sunward.runtime import Variable
 from sunward_cli.local import gateway
+from sunward_cli.local.availability import Availability
 from sunward_cli.local.aws import (
     SIGN_IN_ROLE,
     Denied,
     Sts,
+    function_credentials,
     invoke_function,
     metric_data,
     probe_alias,
     region_named,
+    source_of,
+    witness_limits,
 )
 from sunward_cli.local.cache import EmbeddedCache, Relay, can_relay
 from sunward_cli.local.dynamodb.database import Database
@@ -48,6 +52,7 @@ from sunward_cli.local.http.messages import (
 )
 from sunward_cli.local.http.servers import HttpServer
 from sunward_cli.local.ports import CACHE_OFFSET, DYNAMODB_OFFSET, Ports
+from sunward_cli.local.selections import Selections
 
 _REDELIVERY_SECONDS = 0.5
 
@@ -71,7 +76,11 @@ class LocalRegion:
     def __init__(self, name: str, ports: Ports, run: RunParts) -> None:
         config, cleanup = run.config, run.cleanup
         self.name = name
-        self.is_down = False
+        self.availability = cleanup.enter_context(closing(Availability()))
+        self.refusal: int | None = None
+        """The status with which the gateway refuses every request, if a fault makes it do so."""
+        self.lost_answers = Selections()
+        """The requests to the API that succeed, and whose connections are then dropped."""
         self._run = run
         self._config = config
         self._table_names = {*config.tables, *map(config.physical_name, config.tables)}
@@ -97,9 +106,10 @@ class LocalRegion:
         self.cache_relay: Relay | None = None
         if config.cache.engine.has_nodes:
             self._open_cache(ports, cleanup)
+        env = self.env | function_credentials(name)
         self._functions = {
             each: cleanup.enter_context(
-                closing(FunctionPool(each.handler, each.timeout, self.env, run.log))
+                closing(FunctionPool(each.handler, each.timeout, env, run.log))
             )
             for each in Function
         }
@@ -108,16 +118,27 @@ class LocalRegion:
         if config.first_owners:
             self._functions[Function.CONTROL].warm()
 
+    @property
+    def is_down(self) -> bool:
+        return self.availability.is_down
+
     def open_database(self) -> None:
         """Starts to answer as DynamoDB. Any request that came earlier has been waiting."""
         self._endpoint.serve(self._serve_as_aws)
 
     def serve(self, request: HttpRequest) -> HttpResponse:
-        """Answers a request to the region's URL, as API Gateway would."""
+        """Answers a request to the region's URL, as API Gateway would.
+
+        Raises ConnectionError if a fault leaves the request with no answer.
+        """
         # A DynamoDB SDK posts to the root, which is served here as the DynamoDB route.
         if (request.method, request.path) == ("POST", "/"):
             request = request._replace(target=Route.DYNAMODB.path)
-        response = self._through_the_gateway(request)
+        with self.availability.answering(source_of(request)):
+            response = self._through_the_gateway(request)
+        may_lose = response.status < 300 and self.lost_answers
+        if may_lose and self.lost_answers.strike(*gateway.operation_in(request)):
+            raise ConnectionError
         if Header.REGION in response.headers:  # a function answered, and set its own CORS headers
             return response
         cors = gateway_cors(self._config.api.cors_origins)
@@ -131,6 +152,8 @@ class LocalRegion:
         if self.is_down:
             hint = "`sunward fault mend` brings it back."
             return problem(503, Code.UNAVAILABLE, f"{self.name} is down.", hint)
+        if status := self.refusal:
+            return gateway.refusal(status)
         if refusal := gateway.refuse_long_url(self.name, request):
             return refusal
         function = gateway.function_for(request, self._config.has_sign_in)
@@ -208,17 +231,22 @@ class LocalRegion:
 
     def _serve_as_aws(self, request: HttpRequest) -> HttpResponse:
         """Answers the calls that the region's functions make to AWS, DynamoDB's included."""
-        if self.is_down:  # functions that are already running must fail too
-            raise ConnectionError
+        with self.availability.answering(None):
+            if self.is_down:  # functions that are already running must fail too
+                raise ConnectionError
+            return self._call_service(request)
+
+    def _call_service(self, request: HttpRequest) -> HttpResponse:
         if refusal := refuse_method(request, "POST"):
             return refusal
         try:
             match unquote(request.path).strip("/").split("/"):
                 case ["lambda", _, "functions", arn, "invocations"]:
                     region = region_named(arn, self._run.regions)
-                    if region.is_down:
-                        raise ConnectionError
-                    return invoke_function(region.api, request)
+                    with region.availability.answering(self.name):
+                        if region.is_down:
+                            raise ConnectionError
+                        return invoke_function(region.api, request)
                 case ["cloudwatch"]:
                     return metric_data(self._run.replication, self.name, request)
                 case ["sts"]:
@@ -226,4 +254,7 @@ class LocalRegion:
         except Malformed:
             detail = "The local run has only the calls to other services that Sunward makes."
             return problem(400, Code.NOT_SUPPORTED, detail, "Give this client another endpoint.")
+        witness = self._config.witness
+        if request.amz_operation == "DescribeLimits" and request.signature.region == witness:
+            return witness_limits(self._run.replication, witness)
         return self.database.serve(request)

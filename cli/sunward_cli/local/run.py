@@ -78,7 +78,10 @@ class LocalRun:
             raise click.ClickException("The DynamoDB emulator stopped. Start the run again.")
 
     def is_quiet(self) -> bool:
-        """Whether every write so far has been replicated, and seen by the invalidators."""
+        """Whether every write so far has been replicated, and seen by the invalidators.
+
+        Heartbeats, and the other rows that Sunward writes on a timer, do not count.
+        """
         return not self.replication.in_flight and not any(r.records for r in self.regions.values())
 
     def _start(self, cleanup: ExitStack) -> None:
@@ -209,16 +212,16 @@ class LocalRun:
         ):
             return answer
         began = time.perf_counter()
-        response = region.serve(request)
-        milliseconds = (time.perf_counter() - began) * 1000
-        if _is_routine(request):
+        outcome = "no answer"
+        try:
+            response = region.serve(request)
+            outcome = f"{response.status} {response.headers.get(Header.CACHE, '')}"
             return response
-        path = request.path[:80]
-        self.report(
-            f"{region.name:<16}{response.status} {response.headers.get(Header.CACHE, ''):<7}"
-            f"{milliseconds:5.0f} ms  {ascii(f'{request.method} {path}')[1:-1]}"
-        )
-        return response
+        finally:
+            if not _is_routine(request):
+                milliseconds = (time.perf_counter() - began) * 1000
+                line = ascii(f"{request.method} {request.path[:80]}")[1:-1]
+                self.report(f"{region.name:<16}{outcome:<11}{milliseconds:5.0f} ms  {line}")
 
 
 def _is_routine(request: HttpRequest) -> bool:

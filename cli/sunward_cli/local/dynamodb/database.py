@@ -3,26 +3,13 @@
 import itertools
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import orjson
 
 from sunward.config import Config
-from sunward.core import (
-    READS,
-    UNPROCESSED,
-    WRITES,
-    Clock,
-    Item,
-    Malformed,
-    Params,
-    WriteConflict,
-    bare_name,
-    tables_in,
-    wire,
-)
+from sunward.core import READS, UNPROCESSED, WRITES, Clock, Item, Params, WriteConflict, wire
 from sunward_cli.local.dynamodb.capacity.buckets import Buckets
 from sunward_cli.local.dynamodb.capacity.model import CapacityModel, Throttled
 from sunward_cli.local.dynamodb.capacity.preview import Preview
@@ -38,6 +25,7 @@ from sunward_cli.local.dynamodb.refusals import refuse_management
 from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.dynamodb.writes import CommittedWrite
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, dynamodb_response
+from sunward_cli.local.selections import Selections, params_in, tables_named
 from sunward_cli.tables import control_table_definition, quorum_table_definition, table_definitions
 
 _write_order = itertools.count()
@@ -61,8 +49,10 @@ class Database:
         clock: Clock,
     ) -> None:
         """`on_record` gets each stream record that the region's invalidator follows."""
-        self.is_stopped = False
-        """If true, every request for one of the config's tables fails. A fault sets it."""
+        self.failures = Selections()
+        """The requests that fail without being applied."""
+        self.lost_answers = Selections()
+        """The requests that succeed, and whose connections are then dropped."""
         self._quorum = replication.quorum
         self._config = config
         self._emulator = emulator
@@ -78,6 +68,12 @@ class Database:
         self.buckets = Buckets(config, clock)
         preview = Preview(emulator, region, self._was_written)
         self._capacity = CapacityModel(region, config, self.buckets, preview)
+
+    @property
+    def own_tables(self) -> list[str]:
+        """The names of Sunward's own tables, such as the control table."""
+        absent = () if self._config.has_quorum_table else [self._config.quorum_table_name]
+        return sorted(self._replicated.difference(self._configured, absent))
 
     def create_tables(self) -> None:
         config, call = self._config, partial(self._emulator.call, self._region)
@@ -98,14 +94,18 @@ class Database:
         return self._emulator.restore(self._region, table, items)
 
     def serve(self, request: HttpRequest) -> HttpResponse:
+        operation = request.amz_operation
         try:
-            status, body = self._answer(request.amz_operation, request.body)
+            status, body = self._answer(operation, request.body)
         except Throttled as error:
             status, body = 400, orjson.dumps(error.args[0])
         except ConcurrentWrite:
             status, body = 409, error_body(WriteConflict.code, "Another region is writing it.")
         except QuorumLost:
             status, body = 500, error_body("InternalServerError", "There is no quorum.")
+        may_lose = status == 200 and self.lost_answers
+        if may_lose and self.lost_answers.strike(operation, tables_named(params_in(request.body))):
+            raise ConnectionError
         return dynamodb_response(status, body)
 
     def expire(self) -> None:
@@ -131,11 +131,9 @@ class Database:
 
     def _answer(self, operation: str, body: bytes) -> tuple[int, bytes]:
         """The status and body for one request. A request for a strong table needs the quorum."""
-        params: Any = None
-        with suppress(ValueError, RecursionError):
-            params = wire.loads(body)
-        names = _tables_named(params)
-        if self.is_stopped and names & self._configured:
+        params = params_in(body)
+        names = tables_named(params)
+        if self.failures.strike(operation, names):
             return 500, error_body("InternalServerError", "The table is stopped.")
         if not names & self._quorum.tables:
             return self._answer_here(operation, params, body)
@@ -144,7 +142,7 @@ class Database:
         with self._quorum.agreement(self._region, operation, params, self.receive):
             status, answer = self._answer_here(operation, params, body)
         if operation == "DescribeTable" and status == 200:
-            table = orjson.loads(answer)["Table"] | {"MultiRegionConsistency": "STRONG"}
+            table = orjson.loads(answer)["Table"] | self._quorum.description
             answer = orjson.dumps({"Table": table})
         return status, answer
 
@@ -188,9 +186,3 @@ class Database:
 
     def _was_written(self, table: str, key: Item) -> bool:
         return CommittedWrite(0, table, orjson.loads(wire.dumps(key)), None).address in self._latest
-
-
-def _tables_named(params: Any) -> set[str]:
-    with suppress(Malformed):
-        return {bare_name(str(name)) for name in tables_in(params)}
-    return set()

@@ -42,6 +42,13 @@ class Quorum:
         if config.has_quorum_table:
             self._keys[config.quorum_table_name] = QUORUM_KEY
         self.tables = set(self._keys)
+        self.round_trips: dict[str, float] = {}
+        """By region: the seconds that replace `ROUND_TRIP_SECONDS`."""
+        self.description: Params = {"MultiRegionConsistency": "STRONG"}
+        """What `DescribeTable` adds for a strong table."""
+        if config.witness:  # DynamoDB has no status for a witness that is out of reach
+            witness = {"RegionName": config.witness, "WitnessStatus": "ACTIVE"}
+            self.description["GlobalTableWitnesses"] = [witness]
         self._voters = config.voters
         self._is_cut_off = is_cut_off
         self._clock = clock
@@ -52,8 +59,8 @@ class Quorum:
         """The requests that are making their round trip, each as its region and items written."""
 
     @property
-    def in_flight(self) -> int:
-        return sum(map(len, self._unseen.values()))
+    def in_flight(self) -> list[CommittedWrite]:
+        return [write for writes in self._unseen.values() for write in writes.copy()]
 
     def send(self, source: str, write: CommittedWrite) -> None:
         for region, writes in self._unseen.items():
@@ -85,7 +92,7 @@ class Quorum:
             if any(other != region and theirs & items for other, theirs in self._under_way):
                 raise ConcurrentWrite
             self._under_way.append((region, items))
-        self._clock.sleep(ROUND_TRIP_SECONDS)
+        self._clock.sleep(self.round_trips.get(region, ROUND_TRIP_SECONDS))
         with self._lock:
             self._under_way.remove((region, items))
             reachable = [each for each in self._voters if not self._is_cut_off(each)]

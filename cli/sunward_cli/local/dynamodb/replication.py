@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 from sunward.config import Config
 from sunward.core import Clock
+from sunward.ownership import RegionRow
 from sunward_cli.local.dynamodb.quorum import Quorum
 from sunward_cli.local.dynamodb.writes import CommittedWrite
+
+_ROWS_OF_EVENTS = (RegionRow.ADDRESS, RegionRow.HISTORY)
+"""The control rows, other than the scopes', that change only when something happens."""
 
 
 class Stall(NamedTuple):
@@ -29,14 +33,14 @@ class _Link(NamedTuple):
 class Replication:
     def __init__(self, config: Config, clock: Clock) -> None:
         self._clock = clock
-        self._regions = config.regions
+        self._config = config
         self.lag = 0.0
         """Seconds that a write takes to arrive. The run sets it once every region has enrolled."""
         self.lags: dict[str, float] = {}
         """By receiving region: a lag that replaces `lag`."""
         self.on_write: Callable[[list[CommittedWrite]], None] = lambda writes: None
         self._stalled_since: dict[Stall, float] = {}
-        self.quorum = Quorum(config, self._is_cut_off, clock)
+        self.quorum = Quorum(config, self.is_cut_off, clock)
         tables = [*map(config.physical_name, config.replicated_tables), config.control_table_name]
         self._links: dict[_Link, deque[tuple[float, CommittedWrite]]] = {
             _Link(*ends, table): deque()
@@ -46,14 +50,16 @@ class Replication:
 
     @property
     def in_flight(self) -> int:
-        return sum(map(len, self._links.values())) + self.quorum.in_flight
+        """How many writes have yet to reach a region, without those that never stop coming."""
+        writes = [write for queue in self._links.values() for _, write in queue.copy()]
+        return sum(not self._is_routine(write) for write in writes + self.quorum.in_flight)
 
     def send(self, source: str, writes: list[CommittedWrite]) -> None:
         self.on_write(writes)
         for write in writes:
             if write.table in self.quorum.tables:
                 self.quorum.send(source, write)
-            for target in self._regions:
+            for target in self._config.regions:
                 if (link := _Link(source, target, write.table)) in self._links:
                     self._links[link].append((self._clock.monotonic(), write))
 
@@ -82,6 +88,9 @@ class Replication:
         now, starts = self._clock.monotonic(), self._stall_starts(_Link(source, target, ""))
         return max([self.lags.get(target, self.lag), *(now - start for start in starts)])
 
+    def is_cut_off(self, region: str) -> bool:
+        return bool(self._stall_starts(_Link(region, region, "")))
+
     def _stall_starts(self, link: _Link) -> list[float]:
         """When each stall that blocks the link began. Empty if the link is open."""
         return [
@@ -90,5 +99,9 @@ class Replication:
             if region in (link.source, link.target) and table in (None, link.table)
         ]
 
-    def _is_cut_off(self, region: str) -> bool:
-        return bool(self._stall_starts(_Link(region, region, "")))
+    def _is_routine(self, write: CommittedWrite) -> bool:
+        """Whether the write may be one that Sunward repeats on a timer, such as a heartbeat."""
+        if write.table == self._config.control_table_name:
+            row = write.key["row"]["S"]
+            return not (row.startswith("scope#") or row in _ROWS_OF_EVENTS)
+        return write.table == self._config.quorum_table_name  # every read of it is strong

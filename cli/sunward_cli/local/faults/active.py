@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Sequence
 
-from sunward_cli.local.faults.kinds import BadFault, Fault
+from sunward_cli.local.faults.base import BadFault, Fault
 from sunward_cli.local.region import RunParts
 
 

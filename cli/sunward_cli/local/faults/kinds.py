@@ -1,46 +1,18 @@
 """What can be broken in a local run. To add a kind of fault, add a class to `AnyFault`."""
 
-from abc import abstractmethod
-from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from sunward.core import Limit
 from sunward_cli.local.cache import Relay
 from sunward_cli.local.dynamodb.capacity.buckets import Access, Buckets, Resource
 from sunward_cli.local.dynamodb.replication import Stall
+from sunward_cli.local.faults.base import BadFault, Fault, Seconds, known, physical_name
+from sunward_cli.local.faults.selective import LostAnswers, StoppedTable
 from sunward_cli.local.functions import FunctionFault
 from sunward_cli.local.region import RunParts
-from sunward_cli.options import MAX_LAG
 from sunward_cli.wording import counted
-
-
-class BadFault(Exception):
-    """A fault cannot be caused or mended. The arguments are the reason, and how to fix it."""
-
-
-class Fault(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
-    region: str
-
-    @property
-    def subject(self) -> str:
-        """What the fault breaks, without how much. A later fault of that subject replaces it."""
-        return self.model_dump_json(exclude={"units", "seconds", "throttled"})
-
-    @property
-    @abstractmethod
-    def description(self) -> str: ...
-
-    def resolve(self, run: RunParts) -> None:
-        """Corrects the case of the fault's names. Raises `BadFault` if it cannot be caused."""
-        self.region = _known("region", self.region, run.regions)
-
-    @abstractmethod
-    def switch(self, run: RunParts, is_on: bool) -> None:
-        """Causes the fault, or mends it."""
 
 
 class LoweredLimit(Fault):
@@ -59,11 +31,11 @@ class LoweredLimit(Fault):
 
     def resolve(self, run: RunParts) -> None:
         super().resolve(run)
-        self.table = _known("table", self.table, run.config.tables)
+        self.table = known("table", self.table, run.config.tables)
         if self.index in run.config.tables[self.table].local_indexes:
             raise BadFault("A local index uses its table's capacity.", "Leave --index out.")
         if self.index is not None:
-            self.index = _known("index", self.index, run.config.tables[self.table].indexes)
+            self.index = known("index", self.index, run.config.tables[self.table].indexes)
         if self.kind == "unknown":
             raise BadFault("That is not one of DynamoDB's limits.", "Name one, such as key-range.")
         usual = self._buckets(run).usual_rate(self._resource(run), self.kind)
@@ -98,7 +70,38 @@ class RegionDown(_Isolation):
 
     def switch(self, run: RunParts, is_on: bool) -> None:
         super().switch(run, is_on)
-        run.regions[self.region].is_down = is_on
+        run.regions[self.region].availability.is_stopped = is_on
+
+
+class RegionHangs(_Isolation):
+    type: Literal["hang"]
+    description: ClassVar = "the region hangs"
+
+    def switch(self, run: RunParts, is_on: bool) -> None:
+        super().switch(run, is_on)
+        availability = run.regions[self.region].availability
+        with availability.changing():
+            availability.hangs = is_on
+
+
+class BlockedCalls(Fault):
+    type: Literal["block"]
+    source: str
+
+    @property
+    def description(self) -> str:
+        return f"its API does not answer the functions of {self.source}"
+
+    def resolve(self, run: RunParts) -> None:
+        super().resolve(run)
+        self.source = known("region", self.source, run.regions)
+        if self.source == self.region:
+            raise BadFault("A region cannot be blocked from itself.", "Name two regions.")
+
+    def switch(self, run: RunParts, is_on: bool) -> None:
+        availability = run.regions[self.region].availability
+        with availability.changing():
+            (availability.blocked.add if is_on else availability.blocked.remove)(self.source)
 
 
 class CutReplication(_Isolation):
@@ -112,13 +115,13 @@ class CutReplication(_Isolation):
     def resolve(self, run: RunParts) -> None:
         super().resolve(run)
         if self.table is not None:
-            self.table = _known("table", self.table, run.config.tables)
-            if run.config.tables[self.table].is_strong:
+            self.table = self._table(run, self.table)
+            if physical_name(run, self.table) in run.replication.quorum.tables:
                 detail = f"{self.table} is a strong table, which cannot fall behind."
                 raise BadFault(detail, "Leave --table out, to cut the region off from its quorum.")
 
     def _stall(self, run: RunParts) -> Stall:
-        table = self.table and run.config.physical_name(self.table)
+        table = self.table and physical_name(run, self.table)
         return super()._stall(run)._replace(table=table)
 
 
@@ -146,17 +149,41 @@ class StoppedApi(Fault):
         run.regions[self.region].api.fault = fault if is_on else None
 
 
-class StoppedTable(Fault):
-    type: Literal["stop-table"]
-    description: ClassVar = "its tables fail every request"
+class RefusingGateway(Fault):
+    type: Literal["refuse"]
+    status: Literal[403, 404, 429]
+
+    @property
+    def description(self) -> str:
+        return f"its gateway answers every request with {self.status}"
 
     def switch(self, run: RunParts, is_on: bool) -> None:
-        run.regions[self.region].database.is_stopped = is_on
+        run.regions[self.region].refusal = self.status if is_on else None
+
+
+class SlowQuorum(Fault):
+    type: Literal["slow-quorum"]
+    seconds: Seconds
+
+    @property
+    def description(self) -> str:
+        return f"its round trip to the quorum takes {self.seconds:g} s"
+
+    def resolve(self, run: RunParts) -> None:
+        super().resolve(run)
+        if not run.replication.quorum.tables:
+            raise BadFault("This run has no quorum.", "Use automatic failover, or a strong table.")
+
+    def switch(self, run: RunParts, is_on: bool) -> None:
+        if is_on:
+            run.replication.quorum.round_trips[self.region] = self.seconds
+        else:
+            del run.replication.quorum.round_trips[self.region]
 
 
 class ChangedLag(Fault):
     type: Literal["lag"]
-    seconds: Annotated[float, Field(ge=0, le=MAX_LAG)]
+    seconds: Seconds
 
     @property
     def description(self) -> str:
@@ -193,6 +220,11 @@ class StoppedCache(Fault):
 AnyFault = Annotated[
     LoweredLimit
     | RegionDown
+    | RegionHangs
+    | BlockedCalls
+    | RefusingGateway
+    | LostAnswers
+    | SlowQuorum
     | CutReplication
     | ChangedLag
     | StoppedCache
@@ -201,16 +233,3 @@ AnyFault = Annotated[
     | StoppedWitness,
     Field(discriminator="type"),
 ]
-
-
-def _known(what: str, typed: str, known: Iterable[str]) -> str:
-    """The name in `known` that was typed, ignoring case. Raises `BadFault` if there is none.
-
-    Two names may differ only in case, so an exact match wins.
-    """
-    names = list(known)
-    matches = [name for name in names if name.lower() == typed.lower()]
-    if typed not in matches and len(matches) != 1:
-        fix = f"Use {', '.join(names)}." if names else "The config has none there."
-        raise BadFault(f"There is no {what} {typed!r}.", fix)
-    return typed if typed in matches else matches[0]

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from sunward.protocol import Code
 from sunward_cli.local.faults.active import Faults
-from sunward_cli.local.faults.kinds import AnyFault, BadFault
+from sunward_cli.local.faults.base import BadFault
+from sunward_cli.local.faults.kinds import AnyFault
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, problem, refuse_method
 from sunward_cli.targets import LOCAL_ADMIN_PATH
 
@@ -46,7 +47,8 @@ class LocalAdmin:
             return problem(400, "invalid_fault", *error.args)
         return _json(
             [
-                {"number": number, "region": fault.region, "description": fault.description}
+                {"number": number, "description": fault.description}
+                | fault.model_dump(include={"region", "type"})
                 for number, fault in faults.items()
             ]
         )

@@ -12,6 +12,14 @@ from sunward.protocol import CONTENT_TYPE, Code, Route, sdk_exception
 # Host names that always mean this machine, so DNS rebinding cannot use them. Any port is allowed,
 # because a tunnel may change the port.
 _LOCAL = re.compile(r"(?:127\.0\.0\.1|\[::1\]|localhost|host\.docker\.internal)(:[0-9]+)?")
+_CREDENTIAL = re.compile(r"Credential=([^/]*)/[0-9]*/([^/]*)/")
+
+
+class Signature(NamedTuple):
+    """What a request's signature claims. Both parts are empty if the request is not signed."""
+
+    access_key: str = ""
+    region: str = ""
 
 
 class HttpRequest(NamedTuple):
@@ -30,6 +38,11 @@ class HttpRequest(NamedTuple):
     def amz_operation(self) -> str:
         """The DynamoDB operation that `X-Amz-Target` names, such as "GetItem"."""
         return self.header("X-Amz-Target").rpartition(".")[2]
+
+    @property
+    def signature(self) -> Signature:
+        found = _CREDENTIAL.search(self.header("Authorization"))
+        return Signature(*found.groups()) if found else Signature()
 
     def header(self, name: str) -> str:
         """The header's value, or "" if it is absent. Repeated values are joined with commas."""
