@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from sunward.ownership import ScopeState
-from sunward.ownership.handover import Event, NoAnswer, oldest_first
+from sunward.ownership import NoAnswer, ScopeState
+from sunward.ownership.handover import Event, oldest_first
 from sunward.protocol import Route
 from sunward.status import OwnershipStatus, RegionStatus
 from sunward_cli.asking import RequestFailed, ask, ask_each

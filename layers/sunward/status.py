@@ -4,17 +4,17 @@ Other regions and the commands read them, and may run another release. A field m
 never changed or removed, and a field that release 0.2.0 does not give needs a default when read.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import orjson
 
-from sunward.ownership import Epoch, Move, RegionRow, ScopeState, View
-from sunward.ownership.handover import NoAnswer
+from sunward.ownership import Epoch, Move, NoAnswer, RegionRow, ScopeState, View, lag_behind
 from sunward.runtime import Settings
 
 _STALE_ROW_SECONDS = 180
 """The age at which a monitor's or a watcher's row shows a fault. Each is written every minute."""
+_STALE_HEARTBEAT_SECONDS = 30
 
 
 @dataclass
@@ -49,12 +49,14 @@ class OwnershipStatus:
         try:
             if "write_mode" in document and "replicated" not in document:
                 raise NoAnswer(f"{region} runs Sunward 0.1.0, which is too old. Upgrade {region}.")
-            known = {field.name: document[field.name] for field in fields(cls)}
+            known = {
+                each.name: document[each.name] for each in fields(cls) if each.name in document
+            }
             known["replicated"] = {s: _epoch(each) for s, each in known["replicated"].items()}
             known["scopes"] = {s: each and _state(each) for s, each in known["scopes"].items()}
+            return cls(**known)
         except (KeyError, TypeError, AttributeError):
             raise NoAnswer(f"{region} answered with something other than a status.") from None
-        return cls(**known)
 
 
 @dataclass
@@ -69,11 +71,21 @@ class RegionStatus(OwnershipStatus):
     """Seconds since this region's watcher last began a run. None if it never has."""
     replication_lag: dict[str, float | None]
     """For each other region, the worst recent lag to it in seconds, if CloudWatch has one."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why a region could not take a write, or the witness a vote, at the monitor's latest run."""
+    too_far_behind: dict[str, float] = field(default_factory=dict)
+    """For each owner that this region is over `max_failover_lag` behind, the lag in seconds."""
+    heartbeat_silence: float | None = None
+    """Seconds since this region's latest heartbeat. None if it has never had one."""
 
     @property
     def silent_regions(self) -> list[str]:
         """The regions from which nothing has replicated for too long."""
         return [peer for peer, seconds in self.silence.items() if seconds > _STALE_ROW_SECONDS]
+
+    @property
+    def has_heartbeat_stopped(self) -> bool:
+        return (self.heartbeat_silence or 0) > _STALE_HEARTBEAT_SECONDS
 
     @property
     def is_watcher_running(self) -> bool:
@@ -100,17 +112,27 @@ def region_status(
     ages = {key: now - row["at"] for key, row in view.rows.items() if "at" in row}
     keys = [(region, RegionRow.MONITOR) for region in settings.other_regions]
     own_row = view.rows.get((settings.region, RegionRow.MONITOR), {})
+    is_recent = ages.get((settings.region, RegionRow.MONITOR), 0) <= _STALE_ROW_SECONDS
+    owners = {state.owner for state in view.states.values() if state.automatic} - {settings.region}
+    lags_behind = {owner: lag_behind(view, owner) for owner in owners}
     return RegionStatus(
         **vars(ownership_status(settings, view, now)),
         silence={key[0]: ages[key] for key in keys if key in ages},
         behind=orjson.loads(own_row.get("behind", "{}")),
         watcher_silence=ages.get((settings.region, RegionRow.WATCHER)),
         replication_lag=lags,
+        faults=orjson.loads(own_row.get("faults", "{}")) if is_recent else {},
+        too_far_behind={
+            owner: lag
+            for owner, lag in lags_behind.items()
+            if lag > settings.routing.max_failover_lag
+        },
+        heartbeat_silence=ages.get((settings.region, RegionRow.HEARTBEAT)),
     )
 
 
 def _state(document: Any) -> ScopeState:
-    state = ScopeState(*(document[field] for field in ScopeState._fields))
+    state = ScopeState(**{name: document[name] for name in ScopeState._fields if name in document})
     move = document["next_move"]
     return state._replace(epoch=_epoch(document), next_move=move and Move(move["at"], move["to"]))
 

@@ -3,17 +3,31 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+
+from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core import MAX_REPLICATION_WAIT, Meter
-from sunward.ownership import LAG_MULTIPLE, PRIMARY, Address, OwnershipStore, RowChanged, View
+from sunward.ownership import (
+    LAG_MULTIPLE,
+    PRIMARY,
+    Address,
+    OwnershipStore,
+    RegionRow,
+    RowChanged,
+    TermPeers,
+    View,
+)
 from sunward.ownership.handover import (
     CONFIRM_SECONDS,
     Pauses,
     PlannedHandovers,
     SuccessorNotReady,
+    TermExchange,
     begin_switches,
     force,
     moves_around,
+    seizable,
     wants_automatic,
 )
 from sunward.runtime import Settings
@@ -33,6 +47,7 @@ class Driver:
     settings: Settings
     store: OwnershipStore
     peers: PeerClient
+    term_peers: TermPeers
     steering: Steering | None
     """None unless the config has routing controls."""
     meter: Meter
@@ -40,6 +55,10 @@ class Driver:
     def __post_init__(self) -> None:
         self.clock = self.store.clock
         self.handovers = PlannedHandovers(self.store, self.peers)
+        settings, scopes = self.settings, self.settings.routing.first_owners
+        self.terms = TermExchange(
+            self.store, self.term_peers, settings.other_regions, scopes, settings.tick_seconds
+        )
         self._pauses = Pauses(self.store)
 
     def view(self) -> View:
@@ -49,7 +68,12 @@ class Driver:
     def enrol(self, url: str, arn: str) -> None:
         """Record this region's address after a deploy. The data region also seeds first owners."""
         probe = self.settings.probe_function or None
-        self.store.control.announce(Address(url, arn, self.settings.routing.failover, probe))
+        control, failover = self.store.control, self.settings.routing.failover
+        control.announce(Address(url, arn, failover, probe, has_heartbeat=True))
+        # Without this row, writes could not tell if the region went down before its first tick.
+        row = self.settings.region, RegionRow.TERMS
+        if self._forwards and row not in control.read().rows:
+            control.put_row(RegionRow.TERMS, {"at": self.clock.time()})
         if self.settings.region == self.settings.data_region:
             self.store.seed(self.settings.routing.first_owners)
 
@@ -59,8 +83,16 @@ class Driver:
 
     def force(self, scopes: list[str], only_seize: bool) -> None:
         """Take the scopes, and return once this region may write. A seizure takes a drain."""
-        view = self.store.read(with_quorum=self.settings.routing.failover == "automatic")
-        force(self.store, view, scopes, only_seize)
+        read = partial(self.store.read, with_quorum=self.settings.routing.failover == "automatic")
+        view = read()
+        if only_seize or seizable(view).issuperset(scopes):
+            force(self.store, view, scopes, only_seize)
+        else:
+            answers = self.terms.ask()
+            force(self.store, read(), scopes, has_heard_all=all(answers.values()))
+            # The scopes are taken, whatever happens now. The next tick tells the peers again.
+            with suppress(ClientError, BotoCoreError, RowChanged):
+                self.terms.tell(answers)
         while any((view := self.view()).states[scope].is_paused for scope in scopes):
             self._pauses.advance(view)
             if (left := self._pauses.seconds_left) is None:
@@ -102,6 +134,10 @@ class Driver:
         self.meter("OwnedScopes", len(view.owned_by(self.settings.region)), {})
         if self.steering and view.owner(PRIMARY) == self.settings.region:
             self.steering.take_if_due(view)
+
+    @property
+    def _forwards(self) -> bool:
+        return self.settings.routing.enforced and bool(self.settings.other_regions)
 
     def _replication_wait(self, successor: str) -> float:
         """The seconds to wait for replication. Raises `SuccessorNotReady` if that is too long."""

@@ -9,9 +9,9 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from sunward.core import Clock, Params
-from sunward.ownership import Epoch, View
-from sunward.ownership.handover import Comparison, NoAnswer
+from sunward.core import Clock, Params, status_of
+from sunward.ownership import Epoch, NoAnswer, View
+from sunward.ownership.handover import Comparison
 from sunward.protocol import ApiClient, Route, json_object
 from sunward.runtime import Settings
 from sunward.status import OwnershipStatus
@@ -21,6 +21,8 @@ _RECENT_SECONDS = 300
 _CONNECT_SECONDS = 2
 _HEALTH_SECONDS = 5
 _COMPARE_SECONDS = 8
+_LONGEST_FAULT = 300
+"""A fault is kept in a row that every function reads."""
 _BRIEF = Config(connect_timeout=1, read_timeout=3, retries={"total_max_attempts": 1})
 
 
@@ -31,6 +33,8 @@ class PeerClient:
         self._clock = clock
         self._settings = settings
         self._cloudwatch: Any = session.create_client("cloudwatch", settings.region, config=_BRIEF)
+        witness = settings.witness
+        self._witness: Any = witness and session.create_client("dynamodb", witness, config=_BRIEF)
         timeouts = _CONNECT_SECONDS, _HEALTH_SECONDS
         self._api = cache(lambda region, url: ApiClient(url, region, session, timeouts, clock))
 
@@ -40,6 +44,37 @@ class PeerClient:
             return self._api(region, url).call(Route.HEALTH).status_code in (200, 429)
         except BotoCoreError:
             return False
+
+    def write_fault(self, region: str, url: str) -> str | None:
+        """Why the region could not take a write, as its probe says. None if it could.
+
+        A failed probe is repeated once, so that one passing error raises no alarm.
+        """
+        return self._probe(region, url) and self._probe(region, url)
+
+    def _probe(self, region: str, url: str) -> str | None:
+        try:
+            response = self._api(region, url).call(Route.PROBE)
+        except BotoCoreError as error:
+            return f"{region} did not answer {Route.PROBE}: {type(error).__name__}."
+        status, detail = response.status_code, (json_object(response.content) or {}).get("detail")
+        if status in (200, 503) and isinstance(detail, str):
+            return detail[:_LONGEST_FAULT]
+        return None if status in (200, 429) else f"{region} answered {Route.PROBE} with {status}."
+
+    def is_witness_reachable(self) -> bool:
+        """Whether DynamoDB answers in the witness's region. AWS has no way to test the vote itself.
+
+        A failed call is repeated once. A refusal is an answer.
+        """
+        return self._does_witness_answer() or self._does_witness_answer()
+
+    def _does_witness_answer(self) -> bool:
+        try:
+            self._witness.describe_limits()
+        except (ClientError, BotoCoreError) as error:
+            return isinstance(error, ClientError) and status_of(error) < 500
+        return True
 
     def epochs(self, region: str, url: str, seconds: float) -> dict[str, Epoch]:
         answer = self._ask(region, url, Route.STATUS, b"", seconds)

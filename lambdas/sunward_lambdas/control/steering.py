@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from sunward.core import concurrently
-from sunward.ownership import PRIMARY, OwnershipStore, RowChanged, View
-from sunward.ownership.handover import NoAnswer, note_controls_moved
+from sunward.ownership import PRIMARY, NoAnswer, OwnershipStore, RowChanged, View
+from sunward.ownership.handover import note_controls_moved
 from sunward_lambdas.control.peers import PeerClient
 from sunward_lambdas.control.recovery import ClusterFailed, RoutingControls
 from sunward_lambdas.logs import logger

@@ -2,6 +2,7 @@
 
 import os
 from base64 import b64encode
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,7 @@ from sunward.runtime import (
     OpenCache,
     PipelineBuilder,
     Settings,
+    ValkeyCache,
     open_cache,
     open_dynamodb,
     open_ownership,
@@ -46,6 +48,8 @@ class ApiHandler(NamedTuple):
         """
         alias = getattr(context, "invoked_function_arn", "").rpartition(":")[2]
         if alias.startswith(PROBE_ALIAS_PREFIX) or event.get("task") == "probe":
+            if event.get("writes"):
+                return {"healthy": not self.probes.check_writes().failures}
             return {"healthy": self.probes.reaches_table()}
         return self.http.handle(event, context)
 
@@ -67,7 +71,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> ApiHandler:
         wait_uncounted=False,
     ).build()
     read_owners = ownership.store.read if ownership else None
-    probes = ProbeAnswers(settings, dynamodb, pipeline, read_owners, clock)
+    probes = ProbeAnswers(settings, dynamodb, pipeline, read_owners, _required_cache(opened), clock)
     comparer = cache(partial(_comparer, settings, pipeline, ownership, opened, session, clock))
     document = cache(partial(_openapi, settings))
     protocol = DynamoDBViews(dynamodb.client.meta.service_model, settings, dynamodb, session)
@@ -82,6 +86,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> ApiHandler:
         Route.DYNAMODB_WITHIN: protocol.post,
         Route.OWNERS: partial(_owners, ownership),
         Route.PROBE: probes.get,
+        Route.TERMS: partial(_terms, ownership),
         Route.COMPARE: lambda call: comparer().post(call),
         Route.BANDWIDTH: _bandwidth,
         Route.OPENAPI: lambda call: call.answer(200, document()),
@@ -89,6 +94,22 @@ def build(settings: Settings, session: Session, clock: Clock) -> ApiHandler:
     errors = dict.fromkeys((Route.DYNAMODB, Route.DYNAMODB_WITHIN), as_dynamodb_error)
     http = HttpHandler(Function.API, views, settings, pipeline, metrics, clock, errors)
     return ApiHandler(http, probes)
+
+
+def _required_cache(opened: OpenCache | None) -> Callable[[], bool] | None:
+    """A check of the cache, if it is a Valkey without which writes are refused."""
+    if not (isinstance(opened, ValkeyCache) and opened.options.required_for_writes):
+        return None
+    from sunward.stages.cache import CacheUnreachable
+
+    def answers() -> bool:
+        try:
+            opened.store.ping(opened.options.timeout)
+        except CacheUnreachable:
+            return False
+        return True
+
+    return answers
 
 
 def _comparer(
@@ -132,6 +153,14 @@ def _owners(ownership: "Ownership | None", call: Call) -> Answer:
         },
     }
     return call.answer(200, orjson.dumps(document))
+
+
+def _terms(ownership: "Ownership | None", call: Call) -> Answer:
+    """`GET /terms`. It reads only the control table, so a region with no quorum still answers."""
+    from sunward.ownership import PeerTerms
+
+    known = PeerTerms.of(ownership.store.control.read()) if ownership else PeerTerms({}, {})
+    return call.answer(200, orjson.dumps(known.document()), headers={"Cache-Control": "no-store"})
 
 
 def _bandwidth(call: Call) -> Answer:

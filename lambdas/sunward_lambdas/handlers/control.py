@@ -2,7 +2,7 @@
 
 Besides API Gateway's events, it receives:
 
-- `{"task": "tick"}` and `{"task": "monitor"}`, every minute
+- `{"task": "tick"}`, `{"task": "terms"}` and `{"task": "monitor"}`, every minute
 - `{"task": "enrol", "url": …, "arn": …}`, from each deploy
 """
 
@@ -17,7 +17,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 from sunward.core import Clock, concurrently, may_have_applied
-from sunward.ownership import PRIMARY, NoQuorum, RowChanged
+from sunward.ownership import PRIMARY, NoQuorum, PeerTerms, RowChanged, terms_in
 from sunward.ownership.handover import (
     AlreadyDraining,
     NotOwner,
@@ -26,7 +26,13 @@ from sunward.ownership.handover import (
     events_in,
 )
 from sunward.protocol import Code, Function, Route
-from sunward.runtime import EmbeddedMetrics, Settings, open_dynamodb, open_ownership_store
+from sunward.runtime import (
+    EmbeddedMetrics,
+    Settings,
+    open_dynamodb,
+    open_ownership_store,
+    open_term_peers,
+)
 from sunward.status import ownership_status, region_status
 from sunward_lambdas.control import (
     ClusterFailed,
@@ -45,6 +51,7 @@ from sunward_lambdas.http import (
     HttpHandler,
     Problem,
     ViewFunction,
+    quoted,
 )
 from sunward_lambdas.logs import logger
 
@@ -62,6 +69,8 @@ class ControlHandler(NamedTuple):
             match event.get("task"):
                 case "tick":
                     self.driver.tick(context.get_remaining_time_in_millis() / 1000)
+                case "terms":
+                    self.driver.terms.run()
                 case "monitor":
                     self.monitor.run()
                 case "enrol":
@@ -79,7 +88,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> ControlHandler:
     store = open_ownership_store(settings, dynamodb, metrics, clock)
     peers, recovery = PeerClient(settings, session, clock), settings.recovery_controller
     steering = Steering(RoutingControls(recovery, session), store, peers) if recovery else None
-    driver = Driver(settings, store, peers, steering, metrics)
+    driver = Driver(settings, store, peers, open_term_peers(session, clock), steering, metrics)
     views: dict[Route, ViewFunction] = {
         Route.STATUS: partial(_status, driver),
         Route.HISTORY: partial(_history, driver),
@@ -87,6 +96,8 @@ def build(settings: Settings, session: Session, clock: Clock) -> ControlHandler:
         Route.ADVANCE: partial(_change, _advance, driver),
         Route.CANCEL: partial(_change, _cancel, driver),
         Route.FORCE: partial(_change, _force, driver),
+        Route.TELL_TERMS: partial(_exchange, _record_terms, driver),
+        Route.CHECK_TERMS: partial(_exchange, _check_terms, driver),
         Route.LAYOUT: _layout,
         Route.CONTROLS: partial(_routing_controls, driver),
         Route.TAKE_CONTROLS: partial(_change, _take_controls, driver),
@@ -142,14 +153,28 @@ def _steering(driver: Driver) -> Iterator[Steering]:
 
 
 def _change(change: Callable[[Driver, Call], None], driver: Driver, call: Call) -> Answer:
-    """Make a change of ownership, and answer with the new status or with the refusal."""
+    """Make a change of ownership, and answer with the new status."""
+    with _refusals(call):
+        change(driver, call)
+        status = ownership_status(call.settings, driver.view(), driver.clock.time())
+        return call.answer(200, status.to_json())
+
+
+def _exchange(learn: Callable[[Driver, Call], None], driver: Driver, call: Call) -> Answer:
+    """Learn of forced handovers, and answer with the terms that this region then knows."""
+    with _refusals(call):
+        learn(driver, call)
+        return call.answer(200, orjson.dumps(PeerTerms.of(driver.store.control.read()).document()))
+
+
+@contextmanager
+def _refusals(call: Call) -> Iterator[None]:
+    """Turn each reason for which ownership cannot change into a `Problem`."""
     if not call.settings.routing.write_mode.has_owners:
         hint = 'Set write_mode to "one-region" or "your-region".'
         raise Problem(Code.NOT_SUPPORTED, "Every region writes, so nothing has an owner.", hint)
     try:
-        change(driver, call)
-        status = ownership_status(call.settings, driver.view(), driver.clock.time())
-        return call.answer(200, status.to_json())
+        yield
     except NotOwner as error:
         raise Problem(Code.WRONG_OWNER, str(error), "Ask its owner.", owner=error.owner) from None
     except AlreadyDraining as error:
@@ -191,6 +216,25 @@ def _force(driver: Driver, call: Call) -> None:
     scopes = _scopes(body, call)
     driver.force(scopes, body.value("only_seize", bool, False))
     _log_change(call, "Forced a handover.", scopes=scopes)
+
+
+def _record_terms(driver: Driver, call: Call) -> None:
+    """Record the terms that a peer's control function, or a person who may force, has sent."""
+    hint = "Send the terms that another region's GET /terms gives."
+    try:
+        terms = terms_in(Document(call, "terms").fields.get("terms"))
+    except ValueError as error:
+        raise Problem(Code.INVALID_REQUEST, str(error), hint) from None
+    deployed = driver.store.control.read().addresses.keys()
+    for forcer in {term.forcer for term in terms.values()} - deployed:
+        raise Problem(Code.INVALID_REQUEST, f"{quoted(forcer)} is not a region here.", hint)
+    driver.terms.record(terms)
+    _log_change(call, "Was told of forced handovers.")
+
+
+def _check_terms(driver: Driver, call: Call) -> None:
+    """Ask the peers now. Workloads call this, so nothing in the request is believed."""
+    driver.terms.ask()
 
 
 def _take_controls(driver: Driver, call: Call) -> None:

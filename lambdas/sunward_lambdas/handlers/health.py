@@ -20,6 +20,8 @@ from sunward_lambdas.handlers import entry_point
 from sunward_lambdas.probes.direct import DirectProbe, ProbeResult
 
 CACHE_SECONDS = 2.0
+WRITE_CACHE_SECONDS = 10.0
+"""Longer, because a probe of writes uses a write unit of each table."""
 COLD_START_SECONDS = 10
 """For how long probes of the API function may keep timing out before the region is unhealthy."""
 
@@ -29,14 +31,15 @@ _BRIEF = Config(connect_timeout=0.5, read_timeout=1, retries={"total_max_attempt
 class _CachedCheck:
     """Reuses a check's result, so that a flood of requests causes few invocations and reads."""
 
-    def __init__(self, check: Callable[[], bool], clock: Clock) -> None:
+    def __init__(self, check: Callable[[], bool], seconds: float, clock: Clock) -> None:
+        self._seconds = seconds
         self._clock = clock
         self._check = check
         self._age: Stopwatch | None = None
         self.last = False
 
     def current(self) -> bool:
-        if not self._age or self._age.seconds >= CACHE_SECONDS:
+        if not self._age or self._age.seconds >= self._seconds:
             self.last, self._age = self._check(), Stopwatch(self._clock)
         return self.last
 
@@ -44,7 +47,8 @@ class _CachedCheck:
 class Health:
     """A region is healthy if its API function runs and can read a table.
 
-    `/health/writes` also requires the region to own the primary scope, if that scope can move.
+    `/health/writes` also requires that the region could take a write, and that it owns the primary
+    scope if that scope can move.
     """
 
     def __init__(
@@ -54,16 +58,19 @@ class Health:
         self._settings = settings
         self._probe = probe
         self._clock = clock
-        self._slow_since: Stopwatch | None = None
-        self._reachable = _CachedCheck(self._api_works, clock)
-        self._owner = store and _CachedCheck(partial(self._owns, store), clock)
+        self._slow_since: dict[bool, Stopwatch] = {}
+        self._reads = _CachedCheck(partial(self._api_works, False), CACHE_SECONDS, clock)
+        self._writes = _CachedCheck(partial(self._api_works, True), WRITE_CACHE_SECONDS, clock)
+        self._owner = None
+        if store:
+            self._owner = _CachedCheck(partial(self._owns, store), CACHE_SECONDS, clock)
 
     def handle(self, event: Mapping[str, Any], context: object) -> dict[str, Any]:
         """Answer in a form that both API Gateway and a load balancer accept."""
         # Through a custom domain, the path begins with the mapping's base path.
         for_writes = event["path"].rstrip("/").endswith(Route.WRITES_HEALTH.path)
-        checks = [self._reachable, self._owner] if for_writes and self._owner else [self._reachable]
-        healthy = all(concurrently(_CachedCheck.current, checks))
+        checks = [self._reads, self._writes, self._owner] if for_writes else [self._reads]
+        healthy = all(concurrently(_CachedCheck.current, filter(None, checks)))
         headers = {name.lower(): text for name, text in (event.get("headers") or {}).items()}
         body = '{"status":"ok"}' if healthy else '{"status":"unavailable"}'
         return {
@@ -89,12 +96,12 @@ class Health:
             return is_throttle(error) and bool(self._owner and self._owner.last)
         return view.owner(PRIMARY) == self._settings.region
 
-    def _api_works(self) -> bool:
-        outcome = self._probe.invoke(self._settings.region, self._settings.probe_function)
+    def _api_works(self, writes: bool) -> bool:
+        outcome = self._probe.invoke(self._settings.region, self._settings.probe_function, writes)
         if outcome is ProbeResult.SLOW:
-            self._slow_since = self._slow_since or Stopwatch(self._clock)
-            return self._slow_since.seconds < COLD_START_SECONDS
-        self._slow_since = None
+            since = self._slow_since.setdefault(writes, Stopwatch(self._clock))
+            return since.seconds < COLD_START_SECONDS
+        self._slow_since.pop(writes, None)
         return outcome is not ProbeResult.FAILED
 
 

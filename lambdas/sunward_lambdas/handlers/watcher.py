@@ -12,7 +12,7 @@ from botocore.session import Session
 from sunward.core import Clock
 from sunward.ownership import PRIMARY, View
 from sunward.ownership.handover import Watcher
-from sunward.protocol import WATCH_SECONDS, ApiClient, Route
+from sunward.protocol import WATCH_OVERTIME, WATCH_SECONDS, ApiClient, Route
 from sunward.runtime import EmbeddedMetrics, Settings, open_dynamodb, open_ownership_store
 from sunward_lambdas.handlers import entry_point
 from sunward_lambdas.logs import logger  # noqa: F401  (importing it formats the layer's warnings)
@@ -28,7 +28,8 @@ class WatcherHandler(NamedTuple):
 
     def handle(self, event: dict[str, Any], context: LambdaContext) -> None:
         try:
-            self.new_watcher().run(min(event.get("seconds", WATCH_SECONDS), WATCH_SECONDS))
+            seconds = min(event.get("seconds", WATCH_SECONDS), WATCH_SECONDS)
+            self.new_watcher().run(seconds, 0 if "seconds" in event else WATCH_OVERTIME)
         finally:
             self.metrics.flush()
 
@@ -48,9 +49,16 @@ def build(settings: Settings, session: Session, clock: Clock) -> WatcherHandler:
             with suppress(BotoCoreError):
                 api(owner, view.addresses[owner].url).call(Route.TAKE_CONTROLS)
 
-    probe = GatewayProbe(api, DirectProbe(session).invoke).passes
-    scopes = settings.routing.first_owners
-    new_watcher = partial(Watcher, store, settings.regions, scopes, probe, move_routing_controls)
+    probe = GatewayProbe(api, DirectProbe(session).invoke, settings.tables)
+    new_watcher = partial(
+        Watcher,
+        store,
+        settings.regions,
+        settings.routing.first_owners,
+        probe.verdict,
+        move_routing_controls,
+        settings.routing.max_failover_lag,
+    )
     return WatcherHandler(new_watcher, metrics)
 
 

@@ -3,10 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
+import orjson
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sunward.core import Clock, Request, Stage, concurrently, is_throttle
+from sunward.core import (
+    AccessDenied,
+    Clock,
+    ConditionFailed,
+    Request,
+    Stage,
+    Table,
+    TableNotFound,
+    TransactionConflict,
+    concurrently,
+    is_throttle,
+    message_of,
+)
 from sunward.protocol import Code
 from sunward.runtime import Settings
 from sunward_lambdas.http import Answer, Call, Problem
@@ -16,36 +30,103 @@ _DAX_SECONDS = 2.5
 """Longer than for a table, because a new function instance must first find the DAX nodes."""
 
 
+class Findings(NamedTuple):
+    """What stands in the way of this region's writes."""
+
+    failures: list[str]
+    """What the region cannot do, such as "write orders". A failover would cure these."""
+    failed_tables: list[str]
+    """The tables that the failures are about. Empty if a failure affects every table."""
+    unusable: list[str]
+    """The tables that are missing or forbidden, as they are while a deploy adds or removes one."""
+
+
 @dataclass
 class ProbeAnswers:
     settings: Settings
     dynamodb: Stage
+    """A bare transport, so that a probe is not routed, retried or cached."""
     pipeline: Stage
     read_owners: Callable[[], object] | None
     """Reads the owners as a write would, but with no cache. None if ownership is not checked."""
+    reaches_cache: Callable[[], bool] | None
+    """None unless the cache is a Valkey that is `required_for_writes`."""
     clock: Clock
 
     def reaches_table(self) -> bool:
         """Whether the first table can be read, both directly and through DAX if there is one.
 
-        Valkey is not checked, because requests succeed without it.
+        Valkey is not checked, because reads succeed without it.
         """
         if not _works(partial(self._read, self.dynamodb, _TABLE_SECONDS)):
             return False
-        through_dax = partial(self._read, self.pipeline, _DAX_SECONDS)
-        return not self.settings.engine.is_proxy or _works(through_dax)
+        return not self.settings.engine.is_proxy or self._reaches_dax()
+
+    def check_writes(self) -> Findings:
+        """Try a write of each table, and whatever else a write needs.
+
+        A strong table is left out. It has no owner, so no move would mend it.
+        """
+        tables = self.settings.eventual_tables
+        needs = self._needs()
+        checks = {name: partial(self._write, table) for name, table in tables.items()} | needs
+        works = dict(zip(checks, concurrently(lambda run: run(), checks.values()), strict=True))
+        unmet = [need for need in needs if not works[need]]
+        failed = [name for name in tables if works[name] is False]
+        unusable = [name for name in tables if works[name] is None]
+        if len(unusable) == len(tables):  # a deploy always leaves some table, so this is no deploy
+            failed, unusable = unusable, []
+        failures = [f"write {', '.join(failed)}"] if failed else []
+        return Findings(failures + unmet, [] if unmet else failed, unusable)
 
     def get(self, call: Call) -> Answer:
-        """`GET /probe`, which the watchers call."""
-        checks = {"reach its table": self.reaches_table}
-        if self.read_owners:
-            checks["read who owns what"] = partial(_works, self.read_owners)
-        results = concurrently(lambda run: run(), checks.values())
-        for check, passed in zip(checks, results, strict=True):
-            if not passed:
-                detail = f"{self.settings.region} cannot {check}."
-                raise Problem(Code.UNAVAILABLE, detail, "See `sunward status`.")
-        return call.answer(200, b'{"status":"ok"}', headers={"Cache-Control": "no-store"})
+        """`GET /probe`, which the watchers and the monitors call."""
+        found, region = self.check_writes(), self.settings.region
+        if found.failures:
+            detail = f"{region} cannot {' or '.join(found.failures)}."
+            hint = "See `sunward status`."
+            raise Problem(Code.UNAVAILABLE, detail, hint, tables=found.failed_tables)
+        answer: dict[str, object] = {"status": "ok"}
+        if found.unusable:
+            detail = (
+                f"{region} finds these tables missing or forbidden: {', '.join(found.unusable)}."
+            )
+            answer |= {"detail": detail, "tables": found.unusable}
+        return call.answer(200, orjson.dumps(answer), headers={"Cache-Control": "no-store"})
+
+    def _needs(self) -> dict[str, Callable[[], bool | None]]:
+        """The check of each thing that every write needs, by what fails without it."""
+        needs = {
+            "read who owns what": self.read_owners and partial(_works, self.read_owners),
+            "reach its cache, which writes require": self.reaches_cache,
+            "reach DAX": self._reaches_dax if self.settings.engine.is_proxy else None,
+        }
+        return {need: check for need, check in needs.items() if check}
+
+    def _write(self, table: Table) -> bool | None:
+        """Whether the table takes a write. None if it is missing or forbidden.
+
+        The write's condition cannot hold, so it stores nothing and makes no stream record.
+        """
+        put = {
+            "TableName": table.name,
+            "Item": table.probe_read["Key"],
+            "ConditionExpression": "attribute_exists(#key) AND attribute_not_exists(#key)",
+            "ExpressionAttributeNames": {"#key": table.partition_key.name},
+        }
+        try:
+            self.dynamodb.send(Request("PutItem", put, self.clock.monotonic() + _TABLE_SECONDS))
+        except (ConditionFailed, TransactionConflict):
+            return True
+        except (TableNotFound, AccessDenied) as error:
+            # DynamoDB also denies access when a table's key is disabled, which no deploy explains.
+            return False if "KMS" in message_of(error) else None
+        except (ClientError, BotoCoreError) as error:
+            return is_throttle(error)
+        return True
+
+    def _reaches_dax(self) -> bool:
+        return _works(partial(self._read, self.pipeline, _DAX_SECONDS))
 
     def _read(self, stage: Stage, seconds: float) -> None:
         table = next(iter(self.settings.tables.values()))

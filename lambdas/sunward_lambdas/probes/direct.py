@@ -15,8 +15,6 @@ from botocore.session import Session
 
 from sunward.core import status_of
 
-EVENT = {"task": "probe"}
-
 # These are short because Route 53 waits only 2 s for the answer to a health check.
 _BRIEF = Config(connect_timeout=1, read_timeout=1.5, retries={"total_max_attempts": 1})
 
@@ -34,11 +32,13 @@ class DirectProbe:
         self._client = cache(lambda region: session.create_client("lambda", region, config=_BRIEF))
         self._lock = threading.Lock()  # a session cannot make two clients at once
 
-    def invoke(self, region: str, alias: str) -> ProbeResult:
+    def invoke(self, region: str, alias: str, writes: bool = False) -> ProbeResult:
+        """Probe the function's reads, or with `writes` whether it could take a write."""
+        event = {"task": "probe", "writes": writes}
         try:
             with self._lock:
                 client: Any = self._client(region)
-            response = client.invoke(FunctionName=alias, Payload=orjson.dumps(EVENT))
+            response = client.invoke(FunctionName=alias, Payload=orjson.dumps(event))
             answer = response["Payload"].read()
         except ReadTimeoutError:
             return ProbeResult.SLOW

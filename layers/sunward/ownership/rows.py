@@ -5,8 +5,12 @@ attribute may be added, but never changed or removed. *Fields* are a row's attri
 Python values.
 """
 
+import os
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+import orjson
 
 from sunward.core.pipeline import Params
 from sunward.core.schema import KeyAttribute
@@ -20,6 +24,9 @@ FORMAT = 1
 SCOPE_PREFIX = "scope#"
 """A region's control row for a scope is named with this, followed by the scope."""
 
+HEARTBEAT_PREFIX = "region#"
+"""A region's heartbeat in the quorum table is named with this. No scope's name has a `#`."""
+
 _STORED_AS_THEY_ARE = frozenset(ScopeState._fields) - {"epoch", "next_move", "automatic"}
 
 
@@ -30,6 +37,8 @@ class RegionRow(StrEnum):
     MONITOR = "monitor"
     WATCHER = "watcher"
     HISTORY = "history"
+    HEARTBEAT = "heartbeat"
+    TERMS = "terms"
 
 
 class Address(NamedTuple):
@@ -42,6 +51,19 @@ class Address(NamedTuple):
     """The region's `routing.failover`. None in a row that release 0.1.0 wrote."""
     probe: str | None = None
     """The ARN of the API function's alias that answers only probes."""
+    has_heartbeat: bool = False
+    """Whether the region's watcher knows `Heartbeat` rows. That of release 0.2.0 does not."""
+
+
+class Heartbeat(NamedTuple):
+    """What a region's watcher writes in each round, while the region could take a write."""
+
+    at: float
+    """The Unix time, on the writer's clock."""
+    lags: Mapping[str, float]
+    """For each other owner, the seconds by which the writer is behind that owner."""
+    behind: Mapping[str, Sequence[str]]
+    """For each region, the tables that the writer's monitor found to be behind there."""
 
 
 class QuorumRow(NamedTuple):
@@ -49,7 +71,7 @@ class QuorumRow(NamedTuple):
     revision: int
     """Counts the changes of `state`."""
     heartbeat: int
-    """Counts the owner's heartbeats since `state` last changed."""
+    """Counts the owner's heartbeats, but only while some region runs release 0.2.0."""
 
 
 def state_fields(state: ScopeState) -> Params:
@@ -82,6 +104,15 @@ def quorum_row_in(fields: Params) -> QuorumRow:
     return QuorumRow(state, int(fields["revision"]), int(fields["heartbeat"]))
 
 
+def heartbeat_fields(heartbeat: Heartbeat) -> Params:
+    at, lags, behind = heartbeat
+    return {"at": at, "lags": orjson.dumps(lags).decode(), "behind": orjson.dumps(behind).decode()}
+
+
+def heartbeat_in(fields: Params) -> Heartbeat:
+    return Heartbeat(fields["at"], orjson.loads(fields["lags"]), orjson.loads(fields["behind"]))
+
+
 def forced_at(row: Item) -> tuple[str, float] | None:
     """The scope and the time of the latest forced move that this control row records, if any."""
     fields = fields_in(row)
@@ -99,16 +130,19 @@ def fields_in(row: Item) -> Params:
     return {name: _plain(value) for name, value in row.items()}
 
 
-def if_unchanged(**seen: int) -> Params:
-    """A write's condition that these attributes still have the values that were read.
+def replacement(fields: Params, revision: int) -> Params:
+    """A put of these fields, on condition that the row still has the `revision` that was read.
 
-    A `revision` of 0 means that there was no row.
+    A `revision` of 0 means that there was no row. The put is safe to repeat after a lost answer,
+    because the condition also holds if the row is the one that this put wrote.
     """
-    if not seen["revision"]:
-        return {"ConditionExpression": "attribute_not_exists(revision)"}
+    write_id = os.urandom(8).hex()
+    unchanged = "revision = :revision" if revision else "attribute_not_exists(revision)"
+    values = {":write_id": _value(write_id)} | ({":revision": _value(revision)} if revision else {})
     return {
-        "ConditionExpression": " AND ".join(f"{name} = :{name}" for name in seen),
-        "ExpressionAttributeValues": {f":{name}": _value(each) for name, each in seen.items()},
+        "Item": row_of({**fields, "revision": revision + 1, "write_id": write_id}),
+        "ConditionExpression": f"{unchanged} OR write_id = :write_id",
+        "ExpressionAttributeValues": values,
     }
 
 

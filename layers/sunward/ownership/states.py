@@ -74,6 +74,8 @@ class ScopeState(NamedTuple):
     """The time of the latest forced handover or failover."""
     forced_from: str | None = None
     """The region that lost the scope at `forced_at`."""
+    back_to: str | None = None
+    """The region that owned the scope before the forced moves since its last planned handover."""
     failed_over_at: float | None = None
     """The time of the latest automatic failover."""
     moved_to: str | None = None
@@ -113,6 +115,11 @@ class ScopeState(NamedTuple):
     def uses_quorum_table(self) -> bool:
         """Whether failover is automatic, or is being switched on or off."""
         return self.automatic or self.is_tombstone
+
+    @property
+    def home(self) -> str:
+        """The region that would own the scope, had it not been forced or failed over."""
+        return (self.forced and (self.back_to or self.forced_from)) or self.owner
 
     @property
     def has_failed_over(self) -> bool:

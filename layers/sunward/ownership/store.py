@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from sunward.core.clock import Clock
+from sunward.core.concurrency import concurrently
 from sunward.core.errors import TableNotFound
 from sunward.core.pipeline import Params, Stage
+from sunward.ownership.rows import Heartbeat, RegionRow, heartbeat_fields
 from sunward.ownership.states import Epoch, ScopeState
 from sunward.ownership.tables import READ_SECONDS, ControlTable, QuorumTable, RowChanged
 from sunward.ownership.view import View
@@ -36,13 +38,38 @@ class OwnershipStore:
         if not (with_quorum or any(state.is_tombstone for state in view.states.values())):
             return view
         try:
-            return view.with_quorum(self.quorum.read(deadline, context))
+            return view.with_quorum_rows(self.quorum.read(deadline, context))
         except TableNotFound:  # scopes with no tombstone can still be written
             return view._replace(is_quorum_deleted=True)
 
     def record(self, view: View, scope: str, state: ScopeState) -> None:
         """Write a state to its table. Raises `RowChanged` if the row has changed since `view`."""
         (self.quorum if state.automatic else self.control).record(view, scope, state)
+
+    def record_each(self, view: View, states: Mapping[str, ScopeState]) -> list[str]:
+        """Write these states at the same time. Returns the scopes whose rows had not changed."""
+
+        def record(scope: str) -> str | None:
+            with suppress(RowChanged):
+                self.record(view, scope, states[scope])
+                return scope
+            return None
+
+        return list(filter(None, concurrently(record, states)))
+
+    def record_all(self, view: View, states: Mapping[str, ScopeState]) -> None:
+        """As `record_each`, and then raise `RowChanged` if any row had changed."""
+        if len(self.record_each(view, states)) < len(states):
+            raise RowChanged
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        """Write this region's heartbeat to both tables.
+
+        The quorum table shows it everywhere at once, and the control table only after the lag. The
+        quorum table is written first, so that the difference never understates that lag.
+        """
+        self.quorum.beat(heartbeat)
+        self.control.put_row(RegionRow.HEARTBEAT, heartbeat_fields(heartbeat))
 
     def record_tombstone(self, view: View, scope: str, state: ScopeState) -> None:
         """Point this region's control row at the quorum table, with the epoch of `state`."""
@@ -52,9 +79,8 @@ class OwnershipStore:
     def seed(self, first_owners: Mapping[str, str]) -> None:
         """Give each scope that has no owner its first, at an epoch below that of any handover."""
         view = self.control.read()
-        for scope in first_owners.keys() - view.states.keys():
-            with suppress(RowChanged):
-                self.control.record(view, scope, ScopeState(Epoch(), first_owners[scope]))
+        unowned = sorted(first_owners.keys() - view.states.keys())
+        self.record_each(view, {s: ScopeState(Epoch(), first_owners[s]) for s in unowned})
 
 
 def quorum_table_name(control_table_name: str) -> str:

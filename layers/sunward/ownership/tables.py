@@ -6,16 +6,23 @@ from dataclasses import dataclass
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sunward.core.clock import Clock
-from sunward.core.errors import ConditionFailed, RegionUnavailable, TableNotFound, is_throttle
+from sunward.core.errors import (
+    ConditionFailed,
+    RegionUnavailable,
+    TableNotFound,
+    is_throttle,
+    may_have_applied,
+)
 from sunward.core.pipeline import Params, Request, Stage
 from sunward.ownership import rows
-from sunward.ownership.states import ScopeState
+from sunward.ownership.states import Epoch, ScopeState
 from sunward.ownership.view import View
 
 READ_SECONDS = 1.5
 """The time allowed for one view, whether it takes one table or both."""
 
 _WRITE_ROW_SECONDS = 5
+_WRITE_ROW_TRIES = 3
 
 
 class RowChanged(Exception):
@@ -24,6 +31,10 @@ class RowChanged(Exception):
 
 class NoQuorum(RegionUnavailable):
     """The quorum table could not be read."""
+
+
+class QuorumThrottled(ClientError):
+    """DynamoDB's refusal to read the quorum table because of throttling."""
 
 
 @dataclass
@@ -43,11 +54,24 @@ class _RowTable:
             scan = {**scan, "ExclusiveStartKey": page["LastEvaluatedKey"]}
 
     def _write(self, operation: str, **params: object) -> None:
+        """Make a write that is safe to repeat, and repeat it if its outcome is unknown.
+
+        A handover of many scopes makes hundreds of writes, so one error must not fail it.
+        """
         deadline = self.clock.monotonic() + _WRITE_ROW_SECONDS
-        try:
-            self.dynamodb.send(Request(operation, {"TableName": self.name, **params}, deadline))
-        except ConditionFailed:
-            raise RowChanged from None
+        request = Request(operation, {"TableName": self.name, **params}, deadline)
+        for tries_left in reversed(range(_WRITE_ROW_TRIES)):
+            try:
+                self.dynamodb.send(request)
+            except ConditionFailed:
+                raise RowChanged from None
+            except (ClientError, BotoCoreError) as error:
+                if not (
+                    tries_left and may_have_applied(error) and self.clock.monotonic() < deadline
+                ):
+                    raise
+            else:
+                return
 
 
 class ControlTable(_RowTable):
@@ -70,42 +94,54 @@ class ControlTable(_RowTable):
     def replace_row(self, view: View, row: str, fields: Params) -> None:
         """Write one of this region's rows, unless that row has changed since `view`."""
         revision = int(view.rows.get((self.region, row), {}).get("revision", 0))
-        condition = rows.if_unchanged(revision=revision)
-        self.put_row(row, {**fields, "revision": revision + 1}, **condition)
+        keyed = {"region": self.region, "row": row, **fields}
+        self._write("PutItem", **rows.replacement(keyed, revision))
 
-    def put_row(self, row: str, fields: Params, **condition: object) -> None:
+    def put_row(self, row: str, fields: Params) -> None:
         """Write one of this region's rows."""
-        item = rows.row_of({"region": self.region, "row": row, **fields})
-        self._write("PutItem", Item=item, **condition)
+        self._write("PutItem", Item=rows.row_of({"region": self.region, "row": row, **fields}))
 
 
 class QuorumTable(_RowTable):
     """The quorum table, which is strongly consistent. All regions share one row for each scope."""
 
-    def read(self, deadline: float, context: Params | None) -> dict[str, rows.QuorumRow]:
-        """Each scope's row. Raises `NoQuorum` for any failure but a throttle or a missing table."""
+    def read(self, deadline: float, context: Params | None) -> list[Params]:
+        """Every row. Raises `TableNotFound`, `QuorumThrottled`, or else `NoQuorum`."""
         try:
-            return {row["scope"]: rows.quorum_row_in(row) for row in self._scan(deadline, context)}
+            return list(self._scan(deadline, context))
+        except TableNotFound:
+            raise
         except (ClientError, BotoCoreError) as error:
-            if is_throttle(error) or isinstance(error, TableNotFound):
-                raise
+            if isinstance(error, ClientError) and is_throttle(error):
+                raise QuorumThrottled(error.response, "Scan") from None
             message = f"{self.region} has no quorum: it cannot read its quorum table."
             refusal = RegionUnavailable.of("", message, Region=self.region)
             raise NoQuorum(refusal.response, "") from error
 
-    def record(self, view: View, scope: str, state: ScopeState, if_silent: bool = False) -> None:
-        """Write the scope's row, unless its state has changed since `view`.
+    def record(self, view: View, scope: str, state: ScopeState) -> None:
+        """Write the scope's row, unless its state has changed since `view`."""
+        revision = view.quorum[scope].revision if scope in view.quorum else 0
+        fields = {"scope": scope, **rows.state_fields(state), "heartbeat": 0}
+        self._write("PutItem", **rows.replacement(fields, revision))
 
-        With `if_silent`, a heartbeat since `view` refuses the write too.
-        """
-        _, revision, heartbeat = view.quorum.get(scope, (None, 0, 0))
-        seen = {"revision": revision, **({"heartbeat": heartbeat} if if_silent else {})}
-        row = {"scope": scope, **rows.state_fields(state), "revision": revision + 1, "heartbeat": 0}
-        self._write("PutItem", Item=rows.row_of(row), **rows.if_unchanged(**seen))
+    def beat(self, heartbeat: rows.Heartbeat) -> None:
+        """Write this region's heartbeat. The format requires a state in every row of this table."""
+        fields = {
+            "scope": rows.HEARTBEAT_PREFIX + self.region,
+            **rows.state_fields(ScopeState(Epoch(), self.region)),
+            "revision": 0,
+            "heartbeat": 0,
+            **rows.heartbeat_fields(heartbeat),
+        }
+        self._write("PutItem", Item=rows.row_of(fields))
 
-    def renew_heartbeat(self, view: View, scope: str) -> None:
-        """Add one to the scope's heartbeat, unless its state has changed since `view`."""
-        update = rows.if_unchanged(revision=view.quorum[scope].revision)
-        update["ExpressionAttributeValues"][":one"] = {"N": "1"}
-        key = {"scope": {"S": scope}}
-        self._write("UpdateItem", Key=key, UpdateExpression="ADD heartbeat :one", **update)
+    def count_heartbeat(self, view: View, scope: str) -> None:
+        """Add one to the count in the scope's row, unless its state has changed since `view`."""
+        revision = str(view.quorum[scope].revision)
+        self._write(
+            "UpdateItem",
+            Key={"scope": {"S": scope}},
+            UpdateExpression="ADD heartbeat :one",
+            ConditionExpression="revision = :revision",
+            ExpressionAttributeValues={":one": {"N": "1"}, ":revision": {"N": revision}},
+        )

@@ -4,8 +4,20 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from sunward.core.pipeline import Params
-from sunward.ownership.rows import SCOPE_PREFIX, Address, QuorumRow, RegionRow, state_in
+from sunward.ownership.rows import (
+    HEARTBEAT_PREFIX,
+    SCOPE_PREFIX,
+    Address,
+    Heartbeat,
+    QuorumRow,
+    RegionRow,
+    heartbeat_in,
+    quorum_row_in,
+    state_in,
+)
 from sunward.ownership.states import ScopeState
+
+_TIMED_ROWS = RegionRow.HEARTBEAT, RegionRow.TERMS, RegionRow.MONITOR
 
 
 class View(NamedTuple):
@@ -21,11 +33,13 @@ class View(NamedTuple):
     """By region."""
     rows: dict[tuple[str, str], Params]
     """The fields of every row of the control table, by region and row name."""
+    heartbeats: dict[str, Heartbeat]
+    """Each region's heartbeat in the quorum table. Empty if that table was not read."""
     is_quorum_deleted: bool = False
 
     @classmethod
     def of_control_rows(cls, rows: Iterable[Params]) -> Self:
-        view = cls({}, {}, {}, {}, {})
+        view = cls({}, {}, {}, {}, {}, {})
         for fields in rows:
             region, row = fields["region"], fields["row"]
             view.rows[region, row] = fields
@@ -38,19 +52,28 @@ class View(NamedTuple):
                     view.states[scope] = view.replicated[scope] = state
         return view
 
-    def with_quorum(self, rows: dict[str, QuorumRow]) -> Self:
+    def with_quorum_rows(self, rows: Iterable[Params]) -> Self:
         """This view, with the quorum table's state for each scope that the quorum table decides."""
-        states = dict(self.replicated)
-        for scope, row in rows.items():
-            if scope in states and _quorum_decides(row.state, states[scope]):
-                states[scope] = row.state
-        return self._replace(states=states, quorum=rows)
+        view = self._replace(states=dict(self.replicated), quorum={}, heartbeats={})
+        for fields in rows:
+            if (scope := fields["scope"]).startswith(HEARTBEAT_PREFIX):
+                view.heartbeats[scope.removeprefix(HEARTBEAT_PREFIX)] = heartbeat_in(fields)
+                continue
+            row = view.quorum[scope] = quorum_row_in(fields)
+            if scope in view.states and _quorum_decides(row.state, view.states[scope]):
+                view.states[scope] = row.state
+        return view
 
     def limited_to(self, scopes: Iterable[str]) -> Self:
         return self._replace(states={s: self.states[s] for s in scopes if s in self.states})
 
     def owner(self, scope: str) -> str | None:
         return self.states[scope].owner if scope in self.states else None
+
+    def heard_from(self, region: str) -> float | None:
+        """The time, on that region's clock, of its latest row in the control table's replica."""
+        rows = (self.rows.get((region, name)) for name in _TIMED_ROWS)
+        return max((row["at"] for row in rows if row), default=None)
 
     def owned_by(self, region: str) -> dict[str, ScopeState]:
         """The states of the scopes that `region` owns, in any phase."""

@@ -29,6 +29,7 @@ from sunward.protocol.routes import (
     STAGE,
     STREAM_BATCH,
     TICK_SECONDS,
+    WATCH_OVERTIME,
     WATCH_SECONDS,
     Function,
     Permission,

@@ -19,9 +19,11 @@ TICK_SECONDS = 60
 WATCH_SECONDS = 85
 """How long one run of the watcher lasts.
 
-A run starts each minute. Runs overlap for long enough that a single run can see any failover from
-start to end.
+A run starts each minute. Runs overlap, so that no round is missed when one starts late.
 """
+
+WATCH_OVERTIME = 25
+"""How much longer a run may last, to finish timing an owner's silence."""
 
 STREAM_BATCH = 100
 """The most records that the invalidator is given at once."""
@@ -85,8 +87,8 @@ class Function(_FunctionFacts, Enum):
         uses_cache=True,
     )
     WATCHER = _FunctionFacts(
-        "Renews this region's heartbeats, and takes over from a lost region",
-        timeout=WATCH_SECONDS + 20,
+        "Writes this region's heartbeat, and takes over from a lost region",
+        timeout=WATCH_SECONDS + WATCH_OVERTIME + 20,
         megabytes=256,  # the watcher is billed around the clock, and mostly waits
     )
 
@@ -136,7 +138,11 @@ class Route(Enum):
     DYNAMODB = "POST /dynamodb[/<operation>]", API, KEY, "DynamoDB's own JSON protocol"
     DYNAMODB_WITHIN = "POST /dynamodb/<operation>/<tables>", API, IAM, "The same, for some tables"
     OWNERS = "GET /owners", API, IAM, "Who owns what"
-    PROBE = "GET /probe", API, IAM, "Whether this region reaches its table and knows the owners"
+    PROBE = "GET /probe", API, IAM, "Whether this region could take a write"
+    TERMS = "GET /terms", API, IAM, "The forced handovers that this region knows of"
+    # Workloads may call CHECK_TERMS. It has its own resource, so that they cannot use up the rate
+    # limit of /admin/control/.
+    CHECK_TERMS = "POST /terms/check", CONTROL, IAM, "Makes this region ask the others for theirs"
     COMPARE = "POST /compare", API, IAM, "Whether another region has the latest writes"
     BANDWIDTH = "GET /bandwidth", API, IAM, "A download to time"
     OPENAPI = "GET /openapi.json", API, IAM, "This document"
@@ -151,6 +157,7 @@ class Route(Enum):
     ADVANCE = "POST /admin/control/advance", CONTROL, IAM, "Takes a handover's next step"
     CANCEL = "POST /admin/control/cancel", CONTROL, IAM, "Cancels a handover"
     FORCE = "POST /admin/control/force", CONTROL, IAM, "Makes this region the owner"
+    TELL_TERMS = "POST /admin/control/terms", CONTROL, IAM, "Records another's forced handovers"
     LAYOUT = "GET /admin/control/layout", CONTROL, IAM, "What `sunward check --live` calls"
     CONTROLS = "GET /admin/control/routing-controls", CONTROL, IAM, "Which routing controls are on"
     TAKE_CONTROLS = "POST /admin/control/steer", CONTROL, IAM, "Turns on the owner's control"

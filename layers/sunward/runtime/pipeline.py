@@ -16,7 +16,7 @@ from sunward.core.pipeline import Meter, Stage
 from sunward.core.schema import FixedCatalog, Table
 from sunward.core.shared import Counters
 from sunward.protocol import EVERYTHING
-from sunward.runtime.resources import DaxCache, OpenCache, ValkeyCache
+from sunward.runtime.resources import DaxCache, OpenCache, ValkeyCache, open_term_peers
 from sunward.runtime.settings import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 
@@ -133,11 +133,15 @@ class PipelineBuilder:
         return HidingStage(following, {table.name: names_in(table) for table in self._tables})
 
     def _routing(self, following: Stage) -> Stage:
-        if not (owners := self.ownership):
+        if not self.ownership:
             return following
+        from sunward.ownership import Fence
         from sunward.stages.routing import RoutingStage, WaitingLimit
 
-        limit, clock = self.settings.routing.max_held_writes, self.clock
+        settings, clock = self.settings, self.clock
+        peers = open_term_peers(self.session, clock)
+        owners = Fence(self.ownership, peers, settings.other_regions, settings.tick_seconds)
+        limit = settings.routing.max_held_writes
         waiting = WaitingLimit(limit, _counters(self.region_cache), self.wait_uncounted, clock)
         scopes, forwarder = self._scopes, self._forwarder
         return RoutingStage(following, scopes, owners, forwarder, waiting, self._region, clock)

@@ -19,7 +19,7 @@ from sunward.runtime.settings import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 
 if TYPE_CHECKING:
-    from sunward.ownership import Ownership, OwnershipStore
+    from sunward.ownership import Ownership, OwnershipStore, TermPeers
     from sunward.stages.cache import RecentWrites, SharedSchemas, Store
 
 TIMEOUTS = Config(
@@ -120,6 +120,12 @@ def open_ownership_store(
 
     retrying = ThrottleStage(dynamodb, FixedCatalog(), meter, clock)
     return OwnershipStore(retrying, settings.routing.control_table, settings.region, clock)
+
+
+def open_term_peers(session: Session, clock: Clock) -> "TermPeers":
+    from sunward.runtime.terms import TermClient
+
+    return TermClient(session, clock)
 
 
 def open_ownership(

@@ -1,5 +1,7 @@
 """The control function, the watcher, and the enrolment of a region during a deploy."""
 
+from collections.abc import Iterator
+
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_apigateway as apigateway
 from aws_cdk import aws_iam as iam
@@ -36,17 +38,33 @@ def control_function(
         *control_table_writing(scope, config),
         # To read ReplicationLatency. IAM cannot limit this action to one metric.
         iam.PolicyStatement(actions=["cloudwatch:GetMetricData"], resources=["*"]),
-        # To ask the successor, before a handover, whether replication is reaching it.
-        *peer_access(scope, config, Route.STATUS.policy_paths(head=False)),
+        # To check a successor before a handover, and to pass on the news of forced handovers.
+        *peer_access(scope, config, _paths(Route.STATUS, Route.TERMS, Route.TELL_TERMS)),
+        invoke_access(scope, config.regions, _paths(Route.PROBE)),
+        *_witness_access(config),
     )
     function = factory.function(scope, "Handler", Function.CONTROL, policy)
-    tasks = ("tick", "monitor") if config.checks_ownership else ("monitor",)
+    tasks = {"tick": config.checks_ownership, "terms": config.forwards, "monitor": True}
     description = "Sunward: finishes handovers, follows the schedule and monitors the regions"
-    payloads = ({"task": task} for task in tasks)
+    payloads = ({"task": task} for task, is_needed in tasks.items() if is_needed)
     invoke_every(_MINUTE, scope, "Tick", description, live(function), *payloads)
     if config.routing.schedule:
         alarm(scope, "SkippedHandovers", own_metric(config, "SkippedHandovers"), _SKIPPED)
     return function
+
+
+def _paths(*routes: Route) -> list[str]:
+    return [path for route in routes for path in route.policy_paths(head=False)]
+
+
+def _witness_access(config: Config) -> Iterator[iam.PolicyStatement]:
+    """Yields access to the harmless call with which the monitor tests the witness's region."""
+    if config.witness:
+        only_there = {"StringEquals": {"aws:RequestedRegion": config.witness}}
+        # IAM cannot limit this action to a table.
+        yield iam.PolicyStatement(
+            actions=["dynamodb:DescribeLimits"], resources=["*"], conditions=only_there
+        )
 
 
 def let_compare_items(control: lambda_.Function, config: Config, api: apigateway.RestApi) -> None:
@@ -64,7 +82,7 @@ def watcher_function(
     It runs outside the VPC. It may move ownership, but has no access to the users' tables.
     """
     scope = Construct(region, "Watcher")
-    stack, paths = Stack.of(scope), Route.PROBE.policy_paths(head=False)
+    stack, paths = Stack.of(scope), _paths(Route.PROBE)
     if config.routing.route53.recovery_controller:
         paths += Route.TAKE_CONTROLS.policy_paths()
     # Another region's API function has a generated name, so match it by its alias's fixed name.

@@ -1,16 +1,20 @@
 """Moving a scope to another region. The API function needs none of this.
 
-`transitions` and `decisions` do no I/O. The other modules read the tables, ask those two what to
-write, and write it.
+`transitions`, `decisions` and `failover` do no I/O. The other modules read the tables, ask those
+three what to write, and write it.
 """
 
+from sunward.ownership import NoAnswer
 from sunward.ownership.handover.decisions import (
     AlreadyDraining,
     Comparison,
     NotOwner,
+    seizable,
     wants_automatic,
 )
-from sunward.ownership.handover.evidence import CONFIRM_SECONDS, NoAnswer, SuccessorNotReady
+from sunward.ownership.handover.evidence import CONFIRM_SECONDS, SuccessorNotReady
+from sunward.ownership.handover.exchange import TermExchange
+from sunward.ownership.handover.failover import Verdict
 from sunward.ownership.handover.forcing import NotSeizable, force
 from sunward.ownership.handover.history import Event, events_in, oldest_first
 from sunward.ownership.handover.pauses import Pauses

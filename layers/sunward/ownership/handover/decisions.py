@@ -1,15 +1,12 @@
-"""When each transition is due. Nothing here reads a table, a peer or a clock."""
+"""When each transition but a failover is due. Nothing here reads a table, a peer or a clock."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
-from sunward.ownership import FAILOVER_INTERVAL, PRIMARY, Move, Phase, QuorumRow, ScopeState, View
+from sunward.ownership import PRIMARY, Move, Phase, ScopeState, View
 
 COMPARE_SECONDS = 15
 """For how long after its drain an owner goes on comparing items that differ."""
-
-SILENCE_SECONDS = 15
-"""For how long an owner must both miss its heartbeats and fail its probes, to lose a scope."""
 
 _TABLES_NAMED = 3
 
@@ -135,49 +132,3 @@ def due_to_switch(view: View, region: str, on: bool) -> dict[str, ScopeState]:
     """The states of the scopes that `region` writes, and that are in the wrong table for `on`."""
     states = view.states.items()
     return {s: state for s, state in states if state.writer == region and state.automatic != on}
-
-
-# The watcher.
-
-
-def heartbeat_rows(view: View) -> dict[str, QuorumRow]:
-    """The rows in which the owner should be renewing a heartbeat."""
-    states = view.states.items()
-    return {s: view.quorum[s] for s, state in states if state.automatic and not state.is_paused}
-
-
-def regions_to_probe(view: View, region: str, silent: Collection[str]) -> list[str]:
-    """The owners of the silent scopes, and `region` itself if it has anything to do.
-
-    Probes cost money, so a standby sends none while it hears every heartbeat.
-    """
-    owners = {view.states[scope].owner for scope in silent}
-    return sorted(owners | {region}) if owners or view.owned_by(region) else []
-
-
-def may_fail_over(state: ScopeState, now: float) -> bool:
-    return not (state.failed_over_at and now - state.failed_over_at < FAILOVER_INTERVAL)
-
-
-class Silences:
-    """What one watcher has seen of the scopes that other regions own, from round to round."""
-
-    def __init__(self) -> None:
-        self._rows: dict[str, QuorumRow] = {}
-        self._failing_since: dict[str, float] = {}
-
-    def see_rows(self, rows: dict[str, QuorumRow]) -> list[str]:
-        """Returns the silent scopes: those whose row and heartbeat are as in the last round."""
-        silent = [scope for scope, row in self._rows.items() if row == rows.get(scope)]
-        self._rows = rows
-        return silent
-
-    def see_probes(self, passed: Mapping[str, bool | None], now: float) -> list[str]:
-        """Takes the result of the probe of each silent scope's owner. Returns the overdue scopes.
-
-        A scope is overdue once it has been silent, and its owner has failed every probe, for
-        `SILENCE_SECONDS`. A heartbeat, or any other result of a probe, starts that time again.
-        """
-        failing = [scope for scope in passed if passed[scope] is False]
-        self._failing_since = {scope: self._failing_since.get(scope, now) for scope in failing}
-        return [scope for scope in failing if now - self._failing_since[scope] >= SILENCE_SECONDS]

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from sunward.ownership import Epoch, OwnershipStore, View
+from sunward.core.concurrency import concurrently
+from sunward.ownership import Epoch, NoAnswer, OwnershipStore, View
 from sunward.ownership.handover import transitions
 from sunward.ownership.handover.decisions import Comparison, Confirmation
 
@@ -21,14 +22,13 @@ class SuccessorNotReady(Exception):
     """A handover was refused before it stopped any write. The message says why."""
 
 
-class NoAnswer(Exception):
-    """A region gave no answer that can be used. The message says why."""
-
-
 class Peers(Protocol):
     """The other regions' APIs."""
 
     def is_healthy(self, region: str, url: str) -> bool: ...
+
+    def write_fault(self, region: str, url: str) -> str | None:
+        """Why that region could not take a write, as a sentence. None if it could."""
 
     def epochs(self, region: str, url: str, seconds: float) -> Mapping[str, Epoch]:
         """Each scope's highest epoch in that region's control table. Raises `NoAnswer`."""
@@ -62,15 +62,19 @@ class Evidence:
         address = view.addresses.get(successor)
         if not address or not self.peers.is_healthy(successor, address.url):
             return Confirmation(scopes, f"{successor} is not healthy.")
-        sent = {}
-        for scope in scopes:
-            state = transitions.raise_epoch(view.states[scope])
-            self.store.record(view, scope, state)
-            if state.automatic:
+        if fault := self.peers.write_fault(successor, address.url):
+            return Confirmation(scopes, fault)
+        raised = {scope: transitions.raise_epoch(view.states[scope]) for scope in scopes}
+
+        def record(scope: str) -> None:
+            self.store.record(view, scope, raised[scope])
+            if raised[scope].automatic:
                 # The quorum table does not replicate as the users' tables do. The control table
                 # does, so the new epoch goes there too.
-                self.store.record_tombstone(view, scope, state)
-            sent[scope] = state.epoch
+                self.store.record_tombstone(view, scope, raised[scope])
+
+        concurrently(record, raised)
+        sent = {scope: state.epoch for scope, state in raised.items()}
         return self._await(sent, successor, address.url, deadline)
 
     def _await(

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 
 from sunward.core.clock import Clock
-from sunward.ownership import DRAIN_SECONDS, Epoch, OwnershipStore, RowChanged, View
+from sunward.ownership import DRAIN_SECONDS, Epoch, OwnershipStore, View
 from sunward.ownership.handover import decisions, transitions
 from sunward.ownership.handover.history import Event, remember
 
@@ -43,12 +42,8 @@ class Pauses:
         pauses = [(scope, state.epoch) for scope, state in states.items()]
         self._timer.follow(pauses)
         self._waiting = [pause for pause in pauses if self._timer.seconds_left(pause)]
-        resumed = []
-        for scope, epoch in pauses:
-            if (scope, epoch) not in self._waiting:
-                with suppress(RowChanged):
-                    self._store.record(view, scope, transitions.resume(states[scope]))
-                    resumed.append(scope)
+        drained = (scope for scope, epoch in pauses if (scope, epoch) not in self._waiting)
+        resumed = self._store.record_each(view, {s: transitions.resume(states[s]) for s in drained})
         now = self._store.clock.time()
         remember(self._store.control, [Event.of_pause(s, states[s], now) for s in resumed])
         return resumed

@@ -14,8 +14,9 @@ from sunward.ownership.handover.pauses import DrainTimer
 class PlannedHandovers:
     """Begins, advances and cancels this region's handovers.
 
-    Each step is one conditional write for each scope, so any process can take the next step. A
-    method raises `RowChanged` if another process has written a row first.
+    Each step is one conditional write for each scope, so any process can take the next step. The
+    scopes' writes are made at the same time. A method raises `RowChanged` if another process has
+    written a row first.
     """
 
     def __init__(self, store: OwnershipStore, peers: Peers) -> None:
@@ -30,15 +31,17 @@ class PlannedHandovers:
         If the successor is this region itself, only `forced` is cleared.
         """
         view = self._read_movable(scopes)
-        if successor != self._region:
-            self._evidence.require(view, scopes, successor)
-            view = self._read_movable(scopes)
-        for scope in scopes:
-            if successor == self._region:
-                state = transitions.clear_forced(view.states[scope])
-            else:
-                state = transitions.begin_handover(view.states[scope], successor, replication_wait)
-            self._store.record(view, scope, state)
+        if successor == self._region:
+            cleared = {scope: transitions.clear_forced(view.states[scope]) for scope in scopes}
+            self._store.record_all(view, cleared)
+            return
+        self._evidence.require(view, scopes, successor)
+        view = self._read_movable(scopes)
+        begun = {
+            scope: transitions.begin_handover(view.states[scope], successor, replication_wait)
+            for scope in scopes
+        }
+        self._store.record_all(view, begun)
         self._set_drain_ends(self._store.read())
 
     def advance(self, on_abandoned: Callable[[str, str], None]) -> float | None:
@@ -71,9 +74,8 @@ class PlannedHandovers:
     def cancel(self, scopes: Collection[str]) -> None:
         """Cancel every handover that can be. Then raise `NotOwner` if any scope has moved."""
         view = self._store.read()
-        for scope, state in decisions.handing_over(view, self._region).items():
-            if scope in scopes:
-                self._store.record(view, scope, transitions.cancel_handover(state))
+        states = decisions.handing_over(view.limited_to(scopes), self._region).items()
+        self._store.record_all(view, {s: transitions.cancel_handover(each) for s, each in states})
         decisions.require_owner(view, self._region, scopes)
 
     def follow_schedule(
@@ -111,11 +113,11 @@ class PlannedHandovers:
         return view
 
     def _set_drain_ends(self, view: View) -> None:
-        for scope, state in decisions.handing_over(view, self._region).items():
-            if state.ends_at is None:
-                with suppress(RowChanged):
-                    timed = transitions.set_drain_end(state, self._clock.time())
-                    self._store.record(view, scope, timed)
+        """Give the scopes that have just stopped one end, so that they are finished together."""
+        now, states = self._clock.time(), decisions.handing_over(view, self._region)
+        untimed = (scope for scope, state in states.items() if state.ends_at is None)
+        timed = {scope: transitions.set_drain_end(states[scope], now) for scope in untimed}
+        self._store.record_each(view, timed)
 
     def _finish(self, view: View, scopes: list[str], successor: str) -> str | None:
         """Complete or abandon the handover of each drained scope.
@@ -127,18 +129,17 @@ class PlannedHandovers:
             return None
         confirmation = self._evidence.confirm(view, scopes, successor)
         causes = decisions.causes_to_abandon(scopes, successor, found, confirmation)
-        latest, now, events = self._store.read(), self._clock.time(), []
-        states = decisions.handing_over(latest, self._region)
-        for scope in scopes:
-            state = states.get(scope)
-            if not state or state.ends_at != view.states[scope].ends_at:
-                continue  # the handover that drained has ended, and another may have begun
-            if scope in causes:
-                kind, state = "abandoned", transitions.abandon_handover(state, causes[scope])
-            else:
-                uncompared = decisions.named(found.uncompared) or None
-                kind, state = "planned", transitions.complete_handover(state, successor, uncompared)
-            self._store.record(latest, scope, state)
-            events.append(Event(now, scope, kind, self._region, successor))
+        latest, uncompared = self._store.read(), decisions.named(found.uncompared) or None
+        ended = {
+            scope: transitions.abandon_handover(state, causes[scope])
+            if scope in causes
+            else transitions.complete_handover(state, successor, uncompared)
+            for scope, state in decisions.handing_over(latest, self._region).items()
+            # With another end, the handover that drained is over and another has begun.
+            if scope in scopes and state.ends_at == view.states[scope].ends_at
+        }
+        recorded, now = self._store.record_each(latest, ended), self._clock.time()
+        kinds = {scope: "abandoned" if scope in causes else "planned" for scope in recorded}
+        events = [Event(now, scope, kind, self._region, successor) for scope, kind in kinds.items()]
         remember(self._store.control, events)
-        return next((causes[each.scope] for each in events if each.scope in causes), None)
+        return next((causes[scope] for scope in recorded if scope in causes), None)

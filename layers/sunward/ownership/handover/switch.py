@@ -5,6 +5,7 @@ The owner leaves a tombstone in one table. After a drain, `Pauses` writes the st
 
 from contextlib import suppress
 
+from sunward.core.concurrency import concurrently
 from sunward.ownership import OwnershipStore, RowChanged, View
 from sunward.ownership.handover import decisions, transitions
 
@@ -12,7 +13,9 @@ from sunward.ownership.handover import decisions, transitions
 def begin_switches(store: OwnershipStore, view: View, *, on: bool) -> bool:
     """Begin to switch each of this region's scopes that needs it. Returns whether any did."""
     due, now = decisions.due_to_switch(view, store.region, on), store.clock.time()
-    for scope, state in due.items():
+
+    def begin(scope: str) -> None:
+        state = due[scope]
         to_control = transitions.begin_switch(state, store.control.name, now)
         with suppress(RowChanged):
             if on:
@@ -22,6 +25,8 @@ def begin_switches(store: OwnershipStore, view: View, *, on: bool) -> bool:
                 store.record(view, scope, transitions.begin_switch(state, store.quorum.name, now))
             else:
                 store.record(view, scope, to_control)
+
+    concurrently(begin, due)
     return bool(due)
 
 
@@ -30,7 +35,10 @@ def copy_tombstones(store: OwnershipStore, view: View) -> None:
 
     Without one, this region's API functions would go on believing the control table.
     """
-    for scope, state in view.states.items():
-        if state.automatic and not view.replicated[scope].is_tombstone:
-            with suppress(RowChanged):
-                store.record_tombstone(view, scope, state)
+
+    def copy(scope: str) -> None:
+        with suppress(RowChanged):
+            store.record_tombstone(view, scope, view.states[scope])
+
+    in_quorum = (scope for scope, state in view.states.items() if state.automatic)
+    concurrently(copy, [scope for scope in in_quorum if not view.replicated[scope].is_tombstone])

@@ -45,17 +45,18 @@ def cancel_handover(state: ScopeState) -> ScopeState:
 # Taking a scope without its owner.
 
 
-def force(state: ScopeState, by: str, now: float) -> ScopeState:
+def force(state: ScopeState, by: str, now: float, least_term: int = 0) -> ScopeState:
     """A region takes the scope in the control table, and writes at once.
 
-    Nothing stops the old owner until replication brings it this state, so both may write.
+    Nothing stops the old owner until it hears of this state, so both may write.
     """
     return ScopeState(
-        Epoch(state.epoch.term + 1, by),
+        Epoch(max(state.epoch.term + 1, least_term), by),
         by,
         forced=True,
         forced_at=now,
         forced_from=state.owner or None,
+        back_to=state.home or None,
         failed_over_at=state.failed_over_at,
     )
 

@@ -11,7 +11,7 @@ from sunward.core.errors import HandingOver, RegionUnavailable, WrongOwner
 from sunward.core.operations import WRITES
 from sunward.core.pipeline import Reply, Request, Stage
 from sunward.core.sockets import until
-from sunward.ownership import VIEW_SECONDS, WRITE_SECONDS, Ownership, Scope, Scopes, ScopeState
+from sunward.ownership import VIEW_SECONDS, WRITE_SECONDS, Fence, Scope, Scopes, ScopeState
 from sunward.stages.routing.forwarder import Forwarder
 from sunward.stages.routing.split import send_split_batch
 from sunward.stages.routing.waiting import WaitingLimit
@@ -27,7 +27,7 @@ _LONGEST_PAUSE = 1.0
 class RoutingStage:
     following: Stage
     scopes: Scopes
-    ownership: Ownership
+    ownership: Fence
     forwarder: Forwarder
     waiting: WaitingLimit
     region: str
