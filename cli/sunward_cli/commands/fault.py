@@ -175,13 +175,14 @@ def block(source: str | None, target: str | None) -> None:
 
 @fault.command()
 @click.option("--table", help="Cut only this table. The reported lag will not show it.")
+@click.option("--keep-quorum", is_flag=True, help="Cut only the eventually consistent tables.")
 @_region_option
-def cut(table: str | None, region: str | None) -> None:
+def cut(table: str | None, keep_quorum: bool, region: str | None) -> None:
     """Cut a region off from replication and the quorum.
 
     The region's API still answers.
     """
-    _cause([{"type": "cut", "table": table}], region)
+    _cause([{"type": "cut", "table": table, "keep_quorum": keep_quorum}], region)
 
 
 @fault.command()

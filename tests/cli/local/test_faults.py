@@ -115,6 +115,14 @@ def test_a_revived_region_answers_before_it_replicates(run, dynamodb, outage):
     eventually(lambda: stored(dynamodb(OTHER), outage))
 
 
+def test_a_region_can_keep_its_quorum_and_lose_its_replication(run, dynamodb):
+    fault(run, "cut", "--keep-quorum", "--region", OTHER)
+    for table in ("shop-orders", "shop-balances"):
+        dynamodb(OTHER).put_item(TableName=table, Item={"id": {"S": "voted"}})
+    eventually(lambda: stored(dynamodb(), "voted", "shop-balances"))
+    assert stored(dynamodb(), "voted") is None
+
+
 def test_blocked_functions_get_no_answer_while_the_user_gets_one(run, dynamodb):
     forward = partial(http, "PUT", item_url(run, OTHER, "blocked"), {}, **{"Sunward-Timeout": "1"})
     fault(run, "block", "--from", OWNER)

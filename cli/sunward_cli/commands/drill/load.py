@@ -138,6 +138,29 @@ class WriteLoad:
                 "See `sunward status --check`, and the API function's log in that region.",
             )
 
+    def await_answer(self, region: str) -> None:
+        """Waits until the region has answered a new write of the first series, in any way."""
+        since = self.next_number()
+        series = next(each for each in self._series if region in each.regions)
+
+        def has_answered() -> bool:
+            writes = series.writes.copy().items()
+            return any(number > since and write.sent_to == region for number, write in writes)
+
+        if self._system.wait_for(has_answered) is None:
+            raise Failed(
+                f"For {WAIT_SECONDS} s, {region} answered no write to {series.item.table}.",
+                "See `sunward fault list`, and the API function's log in that region.",
+            )
+
+    def next_number(self) -> int:
+        """A number that is lower than the number of any write that has yet to be sent."""
+        return next(self._numbers)
+
+    def copy_in(self, region: str) -> frozenset[int]:
+        """The numbers of the writes that the region has, of the item that has an owner."""
+        return self._numbers_in(region, self._series[0].item)
+
     @property
     def times(self) -> Times:
         """The pause of each table in each event, counting the writes through all regions."""
@@ -176,21 +199,19 @@ class WriteLoad:
         gaps = (b - a for a, b in itertools.pairwise(times) if b > event.began and a < event.ended)
         return max(gaps, default=0)
 
-    def lost(self) -> list[RecordedWrite]:
+    def lost(self) -> dict[int, RecordedWrite]:
         """Waits for the regions to agree, then marks and returns the acknowledged writes they lack.
 
-        Fails the check if a refused write turns out to have been applied.
+        The keys are the writes' numbers. Fails the check if a refused write was applied.
         """
-        writes: list[tuple[RecordedWrite, bool]] = []
-        for series in self._series:
-            kept = self._agreed(series.item)
-            writes += [(write, number in kept) for number, write in series.writes.items()]
-        lost = [each for each, is_kept in writes if each.fate is Fate.ACKNOWLEDGED and not is_kept]
-        for write in lost:
+        kept = frozenset[int]().union(*(self._agreed(series.item) for series in self._series))
+        writes = {n: write for series in self._series for n, write in series.writes.items()}
+        lost = {n: w for n, w in writes.items() if w.fate is Fate.ACKNOWLEDGED and n not in kept}
+        for write in lost.values():
             write.fate = Fate.LOST
         self._impact.lost = len(lost)
-        for write, is_kept in writes:
-            if write.fate is Fate.REFUSED and is_kept:
+        for number, write in writes.items():
+            if write.fate is Fate.REFUSED and number in kept:
                 raise Failed(
                     f"A write to {write.table} that {write.sent_to} refused was applied.",
                     "A caller that repeats it would apply it twice. Report this.",
@@ -203,11 +224,7 @@ class WriteLoad:
 
         def agree() -> bool:
             copies.clear()
-            for region in system.regions:
-                copy = (
-                    system.get(region, item, strong=item.schema.is_strong, cached=False).item or {}
-                )
-                copies.add(frozenset(map(int, copy.get(_SET, {}).get("NS", ()))))
+            copies.update(self._numbers_in(region, item) for region in system.regions)
             return len(copies) == 1
 
         if system.wait_for(agree) is None:
@@ -216,3 +233,7 @@ class WriteLoad:
                 "Replication is stalled, so what was lost is not known. See `sunward status`.",
             )
         return copies.pop()
+
+    def _numbers_in(self, region: str, item: OwnItem) -> frozenset[int]:
+        copy = self._system.get(region, item, strong=item.schema.is_strong, cached=False).item
+        return frozenset(map(int, (copy or {}).get(_SET, {}).get("NS", ())))

@@ -22,6 +22,8 @@ class Stall(NamedTuple):
     cause: str
     """Keeps two faults' stalls apart, so that mending one leaves the other in force."""
     table: str | None = None
+    keeps_quorum: bool = False
+    """Whether the region still votes, so that only the eventually consistent tables stall."""
 
 
 class _Link(NamedTuple):
@@ -89,14 +91,18 @@ class Replication:
         return max([self.lags.get(target, self.lag), *(now - start for start in starts)])
 
     def is_cut_off(self, region: str) -> bool:
-        return bool(self._stall_starts(_Link(region, region, "")))
+        """Whether the region can neither vote nor reach the other voters."""
+        return any(
+            stall.region == region and not (stall.table or stall.keeps_quorum)
+            for stall in self._stalled_since.copy()
+        )
 
     def _stall_starts(self, link: _Link) -> list[float]:
         """When each stall that blocks the link began. Empty if the link is open."""
         return [
             since
-            for (region, _, table), since in self._stalled_since.copy().items()
-            if region in (link.source, link.target) and table in (None, link.table)
+            for stall, since in self._stalled_since.copy().items()
+            if stall.region in (link.source, link.target) and stall.table in (None, link.table)
         ]
 
     def _is_routine(self, write: CommittedWrite) -> bool:

@@ -107,10 +107,12 @@ class BlockedCalls(Fault):
 class CutReplication(_Isolation):
     type: Literal["cut"]
     table: str | None = None
+    keep_quorum: bool = False
 
     @property
     def description(self) -> str:
-        return f"replication {f'of {self.table} ' if self.table else ''}to and from it is cut"
+        cut = f"replication {f'of {self.table} ' if self.table else ''}to and from it is cut"
+        return f"{cut}, except for the quorum" if self.keep_quorum else cut
 
     def resolve(self, run: RunParts) -> None:
         super().resolve(run)
@@ -122,7 +124,7 @@ class CutReplication(_Isolation):
 
     def _stall(self, run: RunParts) -> Stall:
         table = self.table and physical_name(run, self.table)
-        return super()._stall(run)._replace(table=table)
+        return super()._stall(run)._replace(table=table, keeps_quorum=self.keep_quorum)
 
 
 class StoppedWitness(_Isolation):

@@ -1,6 +1,7 @@
 """`--handover` and `--lose`. The functions keep real time, so each handover takes its drain."""
 
 import itertools
+import json
 import os
 import re
 import signal
@@ -88,8 +89,16 @@ def test_losing_the_owner_warns_of_what_had_not_replicated(run, tmp_path):
     drilled.ended("lose", "warning", "was forced", "lost.", "sunward reconcile")
     lost = [write for write in drilled.report["timeline"]["writes"] if write["fate"] == "lost"]
     assert {write["table"] for write in lost} == {"orders"}
-    assert [each["what"] for each in drilled.report["timeline"]["faults"]] == [f"{OWNER} is down"]
-    assert "down" not in command(run, "fault", "list").output
+    outage, comeback = drilled.report["timeline"]["faults"]
+    assert outage["what"] == f"{OWNER} is down"
+    assert comeback["what"] == f"{OWNER} answers, but does not replicate"
+    forwarded = [
+        write
+        for write in drilled.report["timeline"]["writes"]
+        if (write["table"], write["sent_to"], write["applied_by"]) == ("orders", OWNER, OTHER)
+    ]
+    assert any(comeback["began"] < write["ended"] < comeback["ended"] for write in forwarded)
+    assert len(fault(run, "list").splitlines()) == 2  # only the lag
     assert (owners_in(run), everything_in(run)) == ({OWNER}, []), drilled.said
     assert command(run, "status", "--check").exit_code == 0
 
@@ -97,7 +106,7 @@ def test_losing_the_owner_warns_of_what_had_not_replicated(run, tmp_path):
     assert impact["lost"] == len(lost)
     assert f"Of {impact['acknowledged']} acknowledged writes, {len(lost)} w" in top
     pauses = {(p["event"], p["table"], p["region"]): p["seconds"] for p in impact["pauses"]}
-    loss, (outage,) = f"the loss of {OWNER}", drilled.report["timeline"]["faults"]
+    loss = f"the loss of {OWNER}"
     # The lost region takes no write until it is back, whatever the other does meanwhile.
     assert pauses[loss, "balances", OWNER] > outage["ended"] - outage["began"] - 1
     assert pauses[loss, "orders", OWNER] > pauses[loss, "orders", OTHER]
@@ -154,10 +163,27 @@ def test_ctrl_c_just_after_the_takeover_leaves_the_losses_unknown(run, monkeypat
     eventually(lambda: owners_in(run) == {OWNER})  # a region's view of the owners is up to 2 s old
 
 
-@pytest.mark.parametrize(("region", "table"), [(OTHER, "orders"), (OWNER, "balances")])
-def test_only_a_lost_owners_eventual_table_may_lose_a_write(run, monkeypatch, region, table):
+@pytest.mark.parametrize(("region", "table"), [(OTHER, "balances"), (OWNER, "orders")])
+def test_only_what_a_lost_owner_had_not_replicated_may_be_lost(run, monkeypatch, region, table):
     spoil_one_write(monkeypatch, run, OWNER, table, acknowledge_only)
     drill(run, "reachable", f"--lose={region}").ended("lose", "failed", "No promise allows")
+
+
+def test_a_returning_owner_that_writes_fails_it(run, monkeypatch):
+    """The write's answer is lost too, so only the old owner's copy shows it."""
+    region = run.regions[OWNER]
+
+    def write_on_the_old_copy(request, serve):
+        is_load = operation(request) == "UpdateItem" and b"orders" in request.body
+        if region.is_down or not (is_load and run.replication.is_cut_off(OWNER)):
+            return serve(request)
+        body = json.dumps(json.loads(request.body) | {"TableName": "shop-orders"}).encode()
+        target = {"X-Amz-Target": "DynamoDB_20120810.UpdateItem"}
+        assert region.database.serve(request._replace(headers=target, body=body)).status == 200
+        return problem(504, "outcome_unknown", "No answer.", "")
+
+    tamper(monkeypatch, run, OWNER, write_on_the_old_copy)
+    drill(run, "reachable", f"--lose={OWNER}").ended("lose", "failed", "to its old copy")
 
 
 def test_a_refused_write_that_was_applied_fails_it(run, monkeypatch):

@@ -7,22 +7,23 @@ import click
 
 from sunward.ownership import FAILOVER_INTERVAL, ScopeState
 from sunward.protocol import Route
-from sunward_cli.asking import ask_path
 from sunward_cli.commands.drill.interruption import Interrupted
 from sunward_cli.commands.drill.load import WriteLoad
-from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Times, Warned
+from sunward_cli.commands.drill.outage import Outage
+from sunward_cli.commands.drill.results import Failed, Passed, Skipped, Warned
 from sunward_cli.commands.drill.system import System
-from sunward_cli.commands.drill.timeline import RecordedWrite
 from sunward_cli.commands.handover.planned import Planned, Selection
-from sunward_cli.targets import Local
-from sunward_cli.wording import listed
+from sunward_cli.wording import counted, listed
 
 FAILOVER_SECONDS = 50
 """The longest time that automatic failover is promised to take."""
 
 _STEADY_SECONDS = 2
 _OUTAGE_SECONDS = 5
-"""How long a region is down before its scopes are forced away. If it has none, it then returns."""
+"""How long a region is down before its scopes are forced away."""
+_DOWN_TICKS = 2
+"""The shortest outage. An old owner is promised to take no write if it was down for 1.5 ticks."""
+_REPORT = "Report it, with --json and the functions' log."
 
 
 def handover(system: System) -> Passed:
@@ -46,7 +47,7 @@ def handover(system: System) -> Passed:
 
 
 def lose(system: System, region: str) -> Passed:
-    """When a region is lost, writes resume elsewhere, and only what had not replicated is lost."""
+    """When a region is lost and returns, only what it had not replicated is lost."""
     states, survivors = _settled_states(system), system.others(region)
     owned = [scope for scope, state in states.items() if state.owner == region]
     scope = next((each for each in [*owned, *states] if each in system.items.prefixes), None)
@@ -56,7 +57,9 @@ def lose(system: System, region: str) -> Passed:
     with load.running(), _owner_restored(system, owned, region, survivors[0]):
         _run_steadily(system, load, system.regions, owner)
         with load.event(f"the loss of {region}"):
-            with _down(system, region):
+            with Outage(system, region) as outage:
+                first_after = load.next_number()
+                replicated = {each: load.copy_in(each) for each in survivors if owner}
                 if is_automatic:
                     _await_failover(system, owned, region)
                 else:
@@ -65,56 +68,48 @@ def lose(system: System, region: str) -> Passed:
                     system.control.change(survivors[0], Route.FORCE, scopes=owned)
                 writer = _states(system)[scope].owner if scope else None
                 _run_steadily(system, load, survivors, writer)
-            returned = system.timeline.now()
+                seconds_down = _bring_back(system, load, outage, region)
+                left_behind = load.copy_in(region) if owner else frozenset()
             _run_steadily(system, load, system.regions, writer)
         if owned:
             _hand_over(system, load, owned, region)
     how = "failed over" if is_automatic else f"was forced after {_OUTAGE_SECONDS} s"
     moved = f"{listed(owned)} {how}, and was handed back." if owned else "It owned nothing."
-    outage = system.timeline.faults[-1]
-    summary = f"{region} was down for {outage.ended - outage.began:.1f} s. {moved}"
-    has_quorum = all(states[each].automatic for each in owned)
-    if not has_quorum:
+    summary = (
+        f"{region} was down for {seconds_down:.1f} s, and answered again before it replicated. "
+        f"{moved}"
+    )
+    if not all(states[each].automatic for each in owned):
         summary += " In a real outage, writes stay paused until someone forces it."
     elif owned and not is_automatic:
         summary += " Failover is automatic, but had already happened in the last ten minutes."
     lost, times = load.lost(), load.times
-    _judge(system, lost, region if owned else None, has_quorum, returned, summary, times)
-    return Passed(summary, times)
-
-
-def _judge(
-    system: System,
-    lost: list[RecordedWrite],
-    old_owner: str | None,
-    has_quorum: bool,
-    returned: float,
-    summary: str,
-    times: Times,
-) -> None:
-    """Fails if a write was lost that no promise allows, and warns of any other loss.
-
-    Only an eventual table may lose writes, and only if the lost region was an owner. With a quorum,
-    only the old owner's writes from before it returned may be lost. Without one, the old owner goes
-    on writing until it hears of the move, so either region's writes may be lost.
-    """
-    if any(
-        not old_owner
-        or system.settings.tables[write.table].is_strong
-        or (has_quorum and (write.applied_by != old_owner or write.began > returned))
-        for write in lost
-    ):
-        hint = "No promise allows such a loss. Report it, with --json and the functions' log."
-        raise Failed(summary, hint, times)
+    if late := sum(number > first_after for number in left_behind):
+        detail = f"{summary} It applied {counted(late, 'write')} to its old copy after it returned."
+        raise Failed(detail, f"A region that returns must not write. {_REPORT}", times)
+    unreplicated = left_behind - replicated[writer] if writer and owner == region else frozenset()
+    if lost.keys() - unreplicated:
+        raise Failed(summary, f"No promise allows such a loss. {_REPORT}", times)
     if lost:
-        late = sum(write.applied_by == old_owner and write.ended > returned for write in lost)
-        after = f" It took {late} of them after it returned, unaware of the move." if late else ""
         raise Warned(
             summary,
-            f"An eventual table loses what {old_owner} has not replicated.{after} "
+            f"An eventual table loses what {region} has not replicated. "
             "`sunward reconcile` lists such items, and a strong table loses none.",
             times,
         )
+    return Passed(summary, times)
+
+
+def _bring_back(system: System, load: WriteLoad, outage: Outage, region: str) -> float:
+    """Restores the region's API and then its quorum, under load. Returns how long it was down."""
+    system.clock.sleep(max(_DOWN_TICKS * system.settings.tick_seconds - outage.seconds, 0))
+    seconds_down = outage.seconds
+    outage.restore_api()
+    load.await_answer(region)
+    outage.restore_quorum()
+    system.clock.sleep(_STEADY_SECONDS)
+    load.await_answer(region)
+    return seconds_down
 
 
 def _states(system: System) -> dict[str, ScopeState]:
@@ -171,18 +166,6 @@ def _hand_over(system: System, load: WriteLoad, scopes: list[str], to: str) -> N
     with load.event(f"the handover to {to}"):
         _move(system, scopes, to)
         _run_steadily(system, load, system.regions, to)
-
-
-@contextmanager
-def _down(system: System, region: str) -> Iterator[None]:
-    run = system.target
-    assert isinstance(run, Local), "the command refuses --lose for a deployed system"
-    (fault,) = ask_path(run.admin, "POST", "/faults", [{"type": "down", "region": region}])
-    with system.timeline.span(system.timeline.faults, f"{region} is down"):
-        try:
-            yield
-        finally:
-            ask_path(run.admin, "DELETE", f"/faults/{fault['number']}", None)
 
 
 @contextmanager
