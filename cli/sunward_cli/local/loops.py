@@ -1,10 +1,13 @@
 """The local run's background work, such as replication and the control function's ticks."""
 
 import threading
+import time
 import traceback
 from collections.abc import Callable
 
 _PAUSE_AFTER_FAILURE = 1
+_LAST_SECONDS = 2
+"""How long `close` waits for the steps that are under way."""
 
 
 class Loops:
@@ -12,16 +15,17 @@ class Loops:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def repeat(self, step: Callable[[], object], pause: float, at_once: bool = False) -> None:
-        """Calls `step` on a thread of its own until `close`, with `pause` seconds between calls.
+    def repeat(self, step: Callable[[], object], period: float, at_once: bool = False) -> None:
+        """Calls `step` on a thread of its own until `close`, every `period` seconds.
 
-        If a step fails, its traceback is printed and the loop goes on.
+        If a call takes longer than that, the next begins as soon as it ends. If a call fails, its
+        traceback is printed and the loop goes on.
         """
 
         def loop() -> None:
-            wait = 0 if at_once else pause
-            while not self._stopping.wait(wait):
-                wait = pause
+            due = time.monotonic() + (0 if at_once else period)
+            while not self._stopping.wait(due - time.monotonic()):
+                due = time.monotonic() + period
                 try:
                     step()
                 except Exception:
@@ -34,5 +38,6 @@ class Loops:
 
     def close(self) -> None:
         self._stopping.set()
+        deadline = time.monotonic() + _LAST_SECONDS
         for thread in self._threads:
-            thread.join(2)
+            thread.join(max(deadline - time.monotonic(), 0))

@@ -16,7 +16,7 @@ import orjson
 from sunward.config import Config
 from sunward.config.schema import settings_json
 from sunward.core import SYSTEM_CLOCK, Clock, in_a_thread
-from sunward.ownership.handover import NoAnswer
+from sunward.ownership import NoAnswer
 from sunward.protocol import Function, Header, Route
 from sunward.runtime import FILE_NAME, Variable
 from sunward.status import OwnershipStatus
@@ -42,7 +42,14 @@ EXPIRY_SECONDS = 10
 """The time between searches for expired items. On AWS, such an item may stay for days."""
 
 _SWITCH_SECONDS = 60
-_TERMS_PATHS = ("/terms", "/admin/control/terms")
+_ROUTINE = (
+    Route.HEALTH,
+    Route.PROBE,
+    Route.COMPARE,
+    Route.TERMS,
+    Route.CHECK_TERMS,
+    Route.TELL_TERMS,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -152,6 +159,9 @@ class LocalRun:
         self._loops.repeat(region.expire_items, EXPIRY_SECONDS)
         if self.config.first_owners:
             self._loops.repeat(partial(region.run_task, Function.CONTROL, "tick"), TICK_SECONDS)
+        if self.config.forwards:
+            terms = partial(region.run_task, Function.CONTROL, "terms")
+            self._loops.repeat(terms, TICK_SECONDS, at_once=True)
         self._loops.repeat(partial(region.run_task, Function.CONTROL, "monitor"), MONITOR_SECONDS)
         if self.config.fails_over:
             watch = partial(in_a_thread, partial(region.run_task, Function.WATCHER, "watch"))
@@ -225,7 +235,7 @@ class LocalRun:
 
 
 def _is_routine(request: HttpRequest) -> bool:
-    """Whether a monitor or a watcher sent the request. Printing those would bury the user's."""
+    """Whether a function sent the request of its own accord. Those would bury the user's."""
     is_signed = bool(request.header("Authorization"))
-    routes = (Route.HEALTH.path, Route.PROBE.path, Route.COMPARE.path, *_TERMS_PATHS)
-    return (is_signed and request.path in routes) or bool(request.header(Header.PURPOSE))
+    is_routine = is_signed and any(request.path == route.path for route in _ROUTINE)
+    return is_routine or bool(request.header(Header.PURPOSE))

@@ -232,9 +232,14 @@ def test_a_lost_witness_shows_only_in_its_own_region(run, dynamodb):
     assert status_of(there.describe_limits) == 200
     fault(run, "stop-witness")
     assert (status_of(there.describe_limits), status_of(here.describe_limits)) == (500, 200)
-    for table in ("shop.quorum", "shop-balances"):
-        witnesses = here.describe_table(TableName=table)["Table"]["GlobalTableWitnesses"]
-        assert witnesses == [{"RegionName": WITNESS, "WitnessStatus": "ACTIVE"}]
+
+
+def test_the_regions_ask_each_other_for_terms_and_nothing_is_printed(run, dynamodb):
+    key = {"region": {"S": OTHER}, "row": {"S": "terms"}}
+    read = partial(dynamodb().get_item, TableName="shop.control", Key=key)
+    first = read()["Item"]
+    eventually(lambda: read()["Item"] != first)
+    assert not any("terms" in line for line in run.lines)
 
 
 def test_a_run_is_quiet_while_only_routine_rows_are_on_their_way(run, dynamodb):

@@ -142,7 +142,7 @@ class Database:
         with self._quorum.agreement(self._region, operation, params, self.receive):
             status, answer = self._answer_here(operation, params, body)
         if operation == "DescribeTable" and status == 200:
-            table = orjson.loads(answer)["Table"] | self._quorum.description
+            table = orjson.loads(answer)["Table"] | {"MultiRegionConsistency": "STRONG"}
             answer = orjson.dumps({"Table": table})
         return status, answer
 

@@ -44,11 +44,6 @@ class Quorum:
         self.tables = set(self._keys)
         self.round_trips: dict[str, float] = {}
         """By region: the seconds that replace `ROUND_TRIP_SECONDS`."""
-        self.description: Params = {"MultiRegionConsistency": "STRONG"}
-        """What `DescribeTable` adds for a strong table."""
-        if config.witness:  # DynamoDB has no status for a witness that is out of reach
-            witness = {"RegionName": config.witness, "WitnessStatus": "ACTIVE"}
-            self.description["GlobalTableWitnesses"] = [witness]
         self._voters = config.voters
         self._is_cut_off = is_cut_off
         self._clock = clock
