@@ -1,7 +1,7 @@
 """Runs two regions' real handlers on moto. The regions call each other over loopback."""
 
 import re
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 
 from sunward.protocol import Route
@@ -78,7 +78,7 @@ class ServedRegion(MotoRegion):
         return self.build(sign_in)
 
     def handler_for(self, target):
-        if target.startswith("/admin/control/"):
+        if target.startswith(("/admin/control/", Route.CHECK_TERMS.path)):
             return self.control.handle
         if target.startswith("/health"):
             return self.health.handle
@@ -91,6 +91,13 @@ class ServedRegion(MotoRegion):
         self.gateway = lambda request, serve: (
             response if request.path.endswith("/status") else serve()
         )
+
+    @contextmanager
+    def unreachable(self):
+        """Within the block, the other region's requests to this one fail."""
+        before, self.gateway = self.gateway, lambda *_: DOWN
+        yield
+        self.gateway = before
 
     def watch(self, seconds):
         self.build(watcher).handle({"seconds": seconds}, self)

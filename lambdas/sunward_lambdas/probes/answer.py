@@ -60,7 +60,8 @@ class ProbeAnswers:
         """
         if not _works(partial(self._read, self.dynamodb, _TABLE_SECONDS)):
             return False
-        return not self.settings.engine.is_proxy or self._reaches_dax()
+        through_dax = partial(self._read, self.pipeline, _DAX_SECONDS)
+        return not self.settings.engine.is_proxy or _works(through_dax)
 
     def check_writes(self) -> Findings:
         """Try a write of each table, and whatever else a write needs.
@@ -126,16 +127,19 @@ class ProbeAnswers:
         return True
 
     def _reaches_dax(self) -> bool:
-        return _works(partial(self._read, self.pipeline, _DAX_SECONDS))
+        """Whether DAX answers a read. The table that is read may be one that a deploy removes."""
+        return _works(partial(self._read, self.pipeline, _DAX_SECONDS), TableNotFound, AccessDenied)
 
     def _read(self, stage: Stage, seconds: float) -> None:
         table = next(iter(self.settings.tables.values()))
         stage.send(Request("GetItem", table.probe_read, self.clock.monotonic() + seconds))
 
 
-def _works(step: Callable[[], object]) -> bool:
+def _works(step: Callable[[], object], *harmless: type[ClientError]) -> bool:
     try:
         step()
+    except harmless:
+        return True
     except (ClientError, BotoCoreError) as error:
         # A throttle passes: moving the traffic elsewhere would only throttle the next region.
         return is_throttle(error)

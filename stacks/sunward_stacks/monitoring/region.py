@@ -41,8 +41,9 @@ _ALARMS = {
         (3, 5),
     ),
     "UnhealthyRegions": (
-        "{region} fails its health check: its API function is broken, or cannot reach its table. "
-        f"If it owns writes, hand them over unless they have failed over. {_ADVICE}",
+        "{region} fails its health check, or could not take a write. The control function's log "
+        "says which, and names any table. `sunward status --check` gives the remedy. If the region "
+        f"is down, follow {_GUIDE}.",
         (2, 3),
     ),
     "SilentRegions": (
@@ -57,8 +58,8 @@ _ALARMS = {
         (3, 4),
     ),
     "ScopesWithoutWriter": (
-        "Some writes have no region to take them: their owner is unhealthy, or a handover has not "
-        f"finished. If the owner is lost, `sunward handover REGION --force` moves them. {_ADVICE}",
+        "Some writes have no region to take them: their owner cannot write, or a handover has not "
+        "finished. `sunward status --check` names the scopes and the owner.{moving}",
         (2, 3),
     ),
     "Failovers": (
@@ -70,12 +71,22 @@ _ALARMS = {
     ),
     "FailoverUnready": (
         "Automatic failover would not work from this region: it has no quorum, its watcher is not "
-        "running, or the switch to automatic has not finished. The control function's log says "
-        "which. Deploy every region, and look in the watcher's log.",
+        "running or has no heartbeat, it is over max_failover_lag behind an owner, or the switch "
+        "to automatic has not finished. `sunward status --check` and the control function's log "
+        "say which.",
         (4, 5),
     ),
 }
 
+_MOVING = (
+    " If that owner is lost, `sunward handover REGION --from OWNER --force` moves its scopes. "
+    f"Follow {_GUIDE}."
+)
+_WITNESS = (
+    "DynamoDB does not answer in the witness's region, {region}. Writes go on, but there is no "
+    "vote to spare: if another region is lost now, the last one has no quorum and cannot write. "
+    "Put off deploys and handovers until AWS has restored that region."
+)
 _THROTTLED = (
     "Lambda is refusing to run Sunward's functions, because there is not enough concurrency. "
     "Requests get a 500, and so do health checks. Raise the account's concurrency quota in this "
@@ -112,6 +123,8 @@ class RegionAlarms(Construct):
             self._add("UnhealthyRegions", region=region)
             if config.forwards and region != here:
                 self._add("ForwardFailures", to=region)
+        if config.witness:
+            self._add("UnhealthyRegions", _WITNESS, region=config.witness)
         for id, kind in (("ApiThrottles", Function.API), ("HealthThrottles", Function.HEALTH)):
             throttles = functions[kind].metric_throttles(period=_MINUTE)
             alarm(self, id, throttles, _THROTTLED, periods=5, breaches=2)
@@ -138,11 +151,12 @@ class RegionAlarms(Construct):
             metric_name="ServerErrors",
         )
 
-    def _add(self, name: str, **dimensions: str) -> None:
-        description, (breaches, periods) = _ALARMS[name]
+    def _add(self, name: str, description: str = "", **dimensions: str) -> None:
+        usual, (breaches, periods) = _ALARMS[name]
         metric = own_metric(self._config, name, 1, **dimensions)
         if name == "ServerErrors":
             metric = metric_of(self._logs_namespace, name, {})
         id, region = "-".join([name, *dimensions.values()]), "".join(dimensions.values())
-        description = description.format(region=region)
+        moving = _MOVING if self._config.forwards else ""
+        description = (description or usual).format(region=region, moving=moving)
         alarm(self, id, metric, description, periods=periods, breaches=breaches)

@@ -49,7 +49,6 @@ def test_a_standby_takes_over_and_the_old_owner_forwards_when_it_returns(automat
     ("gateway", "lambdas_answer", "owner"),
     [
         (HttpResponse(429, {}, b"{}"), None, US),
-        (HttpResponse(403, {}, b"{}"), None, US),
         (HttpResponse(500, {}, b"{}"), 429, US),
         (HttpResponse(500, {}, b"{}"), 503, EU),
         (HttpResponse(500, {}, b"{}"), None, EU),

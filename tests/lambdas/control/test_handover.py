@@ -146,7 +146,8 @@ class TestEvidence:
 
     def test_a_higher_epoch_that_was_forced_confirms_nothing(self, world):
         world.stalled.add(world.us)
-        change(world.eu, "force", **PRIMARY)
+        with world.us.unreachable():
+            change(world.eu, "force", **PRIMARY)
         assert "forced handover" in change(world.us, "begin", **PRIMARY, to=EU).json["detail"]
 
     def test_a_stall_only_on_the_way_back_leaves_the_successor_writing(self, world):

@@ -1,45 +1,35 @@
-"""The `handover` command, and its `--force`, which calls only the new owner."""
+"""The `handover` command, and its `--back`."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from sunward.ownership import DRAIN_SECONDS
-from sunward.protocol import Route
-from sunward_cli.commands.handover.planned import Planned, Selection, move_routing_controls
-from sunward_cli.control import ControlClient
+from sunward_cli.commands.handover import forced
+from sunward_cli.commands.handover.planned import Interrupted, Planned, Selection
+from sunward_cli.control import ControlClient, newest_states
 from sunward_cli.options import LocalOptionCommand, config_option, local_option
 from sunward_cli.targets import find_target, known_region
-from sunward_cli.wording import listed
 
 _ANSWER_SECONDS = 30
 """Long enough for an owner to check its successor, or for the drain that follows a seizure."""
 
-_LOST_WRITES = """\
-Forcing does not wait for the old owner, or for replication:
-  - Writes that have not reached {to} will be missing there. When they arrive,
-    each is lost if {to} has written the same item since."""
-_TWO_WRITERS = """\
-  - If the old owner is alive but cut off, it goes on taking writes until it
-    hears of this. Conditions and counters are not safe meanwhile."""
-_ONE_WRITER = f"""\
-  - The quorum stops the old owner first, so writes pause for {DRAIN_SECONDS:g} s."""
-
 
 @click.command(cls=LocalOptionCommand)
-@click.argument("region")
+@click.argument("region", required=False)
 @click.option("--scope", "scopes", multiple=True, metavar="NAME", help="A home to move.")
 @click.option("--from", "source", metavar="REGION", help="Move everything that this region owns.")
+@click.option("--back", is_flag=True, help="Return what was forced or failed over. Give no REGION.")
 @click.option("--force", is_flag=True, help="Do without the owner. This may lose writes.")
 @click.option("--yes", is_flag=True, help="Force without asking first.")
 @click.option("--cancel", is_flag=True, help="Cancel the handover to REGION that is under way.")
 @config_option
 @local_option
 def handover(
-    region: str,
+    region: str | None,
     scopes: tuple[str, ...],
     source: str | None,
+    back: bool,
     force: bool,
     yes: bool,
     cancel: bool,
@@ -52,48 +42,58 @@ def handover(
     owner drains, and sees that its latest items have arrived. The handover finishes even if this
     command is stopped, and running it again follows the one under way.
     """
+    if back and (region is not None or force or cancel):
+        raise click.UsageError(
+            "--back finds each region itself: give no REGION, --force or --cancel."
+        )
+    if region is None and not back:
+        raise click.UsageError("Give the REGION that should take writes, or --back.")
     if force and cancel:
         raise click.UsageError("Give --force or --cancel, and not both.")
     if scopes and source is not None:
         raise click.UsageError("Give --scope or --from, and not both.")
     target = find_target(config_path, local, announce=True)
-    to = known_region(target.regions, region)
     selection = Selection(scopes, None if source is None else known_region(target.regions, source))
     control, clock = ControlClient(target, _ANSWER_SECONDS), target.clock
 
     def say(line: str) -> None:
         click.echo(f"{target.kind}: {line}")
 
+    if region is None:
+        _hand_back(control, selection, say)
+        return
+    to = known_region(target.regions, region)
     if force:
-        _force(control, to, selection, say, yes)
+        forced.force(control, to, selection, say, yes)
     elif cancel:
         Planned(control, to, selection, say, clock).cancel()
     else:
         Planned(control, to, selection, say, clock).run()
 
 
-def _force(
-    control: ControlClient, to: str, selection: Selection, say: Callable[[str], None], yes: bool
-) -> None:
-    status = control.status(to)
-    if not (scopes := selection.among(status.scopes)):
-        say(f"{selection.source} owns nothing, as far as {to} knows. Nothing changed.")
-        return
-    for scope in scopes:
-        state = status.scopes[scope]
-        say(f"{to} will take {scope} from {state.owner if state else 'no owner'} by force.")
-    states = (status.scopes[scope] for scope in scopes)
-    seizes = not status.is_quorum_deleted and all(each and each.can_be_seized for each in states)
-    click.echo(_LOST_WRITES.format(to=to))
-    click.echo(_ONE_WRITER if seizes else _TWO_WRITERS)
-    if not yes:
-        click.confirm("Force it? (--yes skips this question)", abort=True)
-    # If the user was promised one writer, the region must refuse should that have become untrue.
-    control.change(to, Route.FORCE, scopes=scopes, only_seize=seizes)
-    others = "" if seizes else " Other regions follow when replication reaches them."
-    say(f"{to} owns {listed(scopes)}.{others}")
-    say("Once the old owner is back, `sunward reconcile` lists the writes that were lost.")
-    if status.has_schedule:
-        say(f"The schedule is paused until a planned handover, even one to {to} itself.")
-    if status.has_routing_controls:
-        move_routing_controls(control, to, say)
+def _hand_back(control: ControlClient, selection: Selection, say: Callable[[str], None]) -> None:
+    """Hand each selected scope that was forced or failed over to the region that had it before.
+
+    One region's refusal does not keep the other regions' scopes from going back.
+    """
+    seen, failures = control.statuses()
+    if not seen:
+        raise click.ClickException("\n".join(failures.values()))
+    states = newest_states(seen.values())
+    by_home: dict[str, list[str]] = {}
+    for scope in selection.among(states, or_all=True):
+        if (state := states[scope]) and state.forced:
+            by_home.setdefault(state.home, []).append(scope)
+    if not by_home:
+        say("Nothing is away by force or by a failover. Nothing changed.")
+    refusals = []
+    for home, scopes in by_home.items():
+        try:
+            to, names = known_region(control.regions, home), Selection(tuple(scopes), None)
+            Planned(control, to, names, say, control.target.clock).run()
+        except Interrupted:
+            raise
+        except click.ClickException as error:
+            refusals.append(error.message)
+    if refusals:
+        raise click.ClickException("\n".join(refusals))

@@ -31,6 +31,10 @@ _OVERRULED = "The handover was cancelled or overruled. See `sunward status`."
 _OR_FORCE = "If it is lost, --force moves ownership without it, and may lose its latest writes."
 
 
+class Interrupted(click.ClickException):
+    """The user pressed Ctrl-C."""
+
+
 class Selection(NamedTuple):
     """The scopes that the user asked to move: by `--scope`, or by their owner with `--from`."""
 
@@ -94,7 +98,7 @@ class Planned:
             self._explain_wait(_draining(begun))
             settled = self._drain(begun)
         except KeyboardInterrupt:
-            raise click.ClickException(f"A handover that has begun goes on. {_GOES_ON}") from None
+            raise Interrupted(f"A handover that has begun goes on. {_GOES_ON}") from None
         if settled:
             for tables in {state.uncompared for state in settled.values()} - {None}:
                 self.say(f"No items of {tables} were compared: no recent write could be sampled.")

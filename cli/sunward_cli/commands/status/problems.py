@@ -1,6 +1,6 @@
 """The problems that make `sunward status --check` fail, each as a message for the user."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from sunward.ownership import FAILOVER_INTERVAL, LATE_SECONDS, PRIMARY, ScopeState
@@ -15,8 +15,12 @@ def problems(report: Mapping[str, Any], statuses: Mapping[str, RegionStatus]) ->
     now = max((status.time for status in statuses.values()), default=0)
     for region, found in regions.items():
         yield from _of_region(region, found)
+    faults = {region: why for each in statuses.values() for region, why in each.faults.items()}
+    for region, why in faults.items():
+        where = "that API function's log" if region in regions else "AWS's health dashboard"
+        yield f"{why} See {where}."
     for scope, state in states.items():
-        yield from _of_scope(scope, state, regions, now)
+        yield from _of_scope(scope, state, regions, faults, now)
         if state and scope in report["disputed"]:
             yield f"Regions disagree about {scope}. {state.owner} wins once replication arrives."
     for region, status in statuses.items():
@@ -54,14 +58,21 @@ def _of_region(region: str, found: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _of_scope(
-    scope: str, state: ScopeState | None, regions: Mapping[str, Any], now: float
+    scope: str,
+    state: ScopeState | None,
+    regions: Mapping[str, Any],
+    faulty: Collection[str],
+    now: float,
 ) -> Iterator[str]:
     if not state:
         yield f"{scope} has no owner. Deploy data_region."
         return
     owner, overdue = regions.get(state.owner), now - (state.ends_at or now)
+    remedy = _remedy(state, now) if regions.keys() - {state.owner} else "Repair that region."
     if not owner or _is_unhealthy(owner):
-        yield f"{scope} has no writer, as {state.owner} is not healthy. {_remedy(state, now)}"
+        yield f"{scope} has no writer, as {state.owner} is not healthy. {remedy}"
+    elif state.owner in faulty:
+        yield f"Writes of {scope} are failing in its owner, {state.owner}. {remedy}"
     elif overdue > _OVERDUE_SECONDS:
         yield (
             f"{scope} has no writer, as its drain should have ended {overdue:.0f} s ago. "
@@ -73,7 +84,7 @@ def _of_scope(
         yield (
             f"{scope} {how} to {state.owner}, so writes may be lost, and no schedule moves it. "
             "Once every region is back, run `sunward reconcile`. "
-            f"Then hand it back, or keep it there with `{keep}`."
+            f"Then run `sunward handover --back`, or keep it there with `{keep}`."
         )
 
 
@@ -85,7 +96,7 @@ def _remedy(state: ScopeState, now: float) -> str:
         return by_hand
     if (wait := (state.failed_over_at or 0) + FAILOVER_INTERVAL - now) > 0:
         return f"It has already failed over, and cannot again for {wait:.0f} s. {by_hand}"
-    return "It should fail over within 50 s. If not, hand it over."
+    return f"It should fail over within 65 s. If it does not: {by_hand}"
 
 
 def _of_replication(region: str, status: RegionStatus) -> Iterator[str]:
@@ -108,6 +119,16 @@ def _of_failover(region: str, status: RegionStatus) -> Iterator[str]:
         return
     if not status.is_watcher_running:
         yield f"The watcher in {region} is not running, so nothing fails over to it. See its log."
+    elif status.has_heartbeat_stopped:
+        yield (
+            f"{region} has no heartbeat, so nothing fails over to it. It is failing its own probe, "
+            "or cannot write the quorum table. See its watcher's log."
+        )
+    for owner, lag in status.too_far_behind.items():
+        yield (
+            f"{region} is {lag:.0f} s behind {owner}, which is over max_failover_lag, so it will "
+            f"not take over by itself. Forcing it would risk {lag:.0f} s of writes."
+        )
     if manual := [
         s for s, state in states.items() if state.owner == region and not state.can_be_seized
     ]:
