@@ -46,11 +46,11 @@ def sunward_client(request: pytest.FixtureRequest) -> Iterator[Any]:
     from sunward.runtime import Variable
     from sunward.stages.transports.dynamodb import DynamoDBTransport
     from sunward_cli.local.dynamodb.moto_rules import dynamodb_rules
-    from sunward_cli.tables import control_table_definition, table_definitions
+    from sunward_cli.tables import all_table_definitions
 
     with moto.mock_aws(), dynamodb_rules():
         plain, region = boto3.client("dynamodb"), config.tables_region
-        for definition in (*table_definitions(config), control_table_definition(config)):
+        for definition in all_table_definitions(config):
             plain.create_table(**definition)
         dynamodb = DynamoDBTransport(plain, SYSTEM_CLOCK)
         store = OwnershipStore(dynamodb, config.control_table_name, region, SYSTEM_CLOCK)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sunward.config import Config
 from sunward.config.schema import TableConfig
-from sunward.core import KeyAttribute
+from sunward.core import RECEIPT_EXPIRY, RECEIPT_KEY, KeyAttribute
 from sunward.ownership import CONTROL_KEY, QUORUM_KEY
 
 _STREAM = {"StreamSpecification": {"StreamEnabled": True, "StreamViewType": "NEW_AND_OLD_IMAGES"}}
@@ -32,6 +32,34 @@ def control_table_definition(config: Config) -> dict[str, Any]:
 
 def quorum_table_definition(config: Config) -> dict[str, Any]:
     return table_definition(config.quorum_table_name, QUORUM_KEY) | _STREAM
+
+
+def receipts_table_definition(config: Config) -> dict[str, Any]:
+    return table_definition(config.receipts_table_name, RECEIPT_KEY) | _STREAM
+
+
+def all_table_definitions(config: Config) -> list[dict[str, Any]]:
+    """The config's tables, and Sunward's own."""
+    own = [control_table_definition(config), receipts_table_definition(config)]
+    if config.has_quorum_table:
+        own.append(quorum_table_definition(config))
+    return [*table_definitions(config), *own]
+
+
+def lagging_tables(config: Config) -> list[str]:
+    """The physical name of each table that replicates in the background, Sunward's own included."""
+    users = map(config.physical_name, config.replicated_tables)
+    return [*users, config.control_table_name, config.receipts_table_name]
+
+
+def written_tables(config: Config) -> dict[str, TableConfig]:
+    """The tables that callers' requests write to, by physical name. The receipts are among them."""
+    token, scope = RECEIPT_KEY
+    receipts = TableConfig.model_construct(
+        partition_key=token, sort_key=scope, ttl_attribute=RECEIPT_EXPIRY
+    )
+    users = {config.physical_name(name): table for name, table in config.tables.items()}
+    return users | {config.receipts_table_name: receipts}
 
 
 def table_definition(

@@ -131,7 +131,7 @@ def test_a_grant_of_one_table_holds_in_dynamodb_in_forwards_and_in_the_cache(bui
     (task,) = built.own.all("ECS::TaskDefinition")
     for holder in (built.own.function("clerk"), {"Role": task["TaskRoleArn"]}):
         tables = {arn.split("/")[1] for arn in built.own.grants(holder, "dynamodb")}
-        assert tables == {"shop-orders", "shop.control", "shop.quorum"}
+        assert tables == {"shop-orders", "shop.control", "shop.quorum", "shop.receipts"}
         assert built.own.grants(holder, "execute-api").keys() == {f"{PEER}/*/orders"}
         assert built.own.grants(holder, "kms").keys() == {CONFIG.tables["orders"].kms_keys[EU]}
         users = [arn for arn in built.own.grants(holder, "elasticache") if ":user:" in arn]

@@ -17,7 +17,7 @@ from sunward.core import wire
 from sunward.runtime.settings import parse_settings
 from sunward_cli.local.gateway import DEVELOPER, proxy_event, proxy_response
 from sunward_cli.local.http.messages import HttpRequest
-from sunward_cli.tables import table_definitions
+from sunward_cli.tables import receipts_table_definition, table_definitions
 from sunward_lambdas.handlers import admin, api, invalidator
 from tests.support.answers import answer
 from tests.support.clock import FakeClock, on_clock
@@ -63,7 +63,8 @@ class MotoRegion:
         self.boto3 = boto3.client("dynamodb", name)
         """A client that bypasses Sunward, as the console or replication would."""
         self._positions = {}
-        for definition in table_definitions(config):
+        receipts = [receipts_table_definition(config)] if config.has_receipts else []
+        for definition in (*table_definitions(config), *receipts):
             self.follow(self.boto3.create_table(**definition)["TableDescription"])
         self.session = get_session()
         self.seconds_left = 28

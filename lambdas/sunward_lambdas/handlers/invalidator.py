@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from botocore.session import Session
@@ -15,7 +16,7 @@ from sunward.runtime import (
     open_dynamodb,
     open_recent_writes,
 )
-from sunward.stages.cache import CacheUnreachable, invalidate_changes
+from sunward.stages.cache import CacheUnreachable, Store, invalidate_changes
 from sunward_lambdas.handlers import entry_point
 from sunward_lambdas.logs import logger, traceback_of
 
@@ -68,6 +69,11 @@ class StreamHandler:
         return StreamChange(table, images["Keys"], images.get("OldImage"), images.get("NewImage"))
 
 
+def _invalidate(store: Store, receipts: Table | None, changes: Sequence[StreamChange]) -> None:
+    """Invalidates the changed items. Receipts are never cached, and are followed for handovers."""
+    invalidate_changes(store, [change for change in changes if change.table is not receipts])
+
+
 def build(settings: Settings, session: Session, clock: Clock) -> StreamHandler:
     metrics, tables = EmbeddedMetrics(settings.name, clock), settings.tables.values()
     dynamodb = open_dynamodb(settings, session, clock)
@@ -75,7 +81,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> StreamHandler:
     # They run in this order. Invalidation is first, since readers see stale answers until it ends.
     consumers: list[Consumer] = []
     if isinstance(opened, ValkeyCache):
-        consumers.append(lambda changes: invalidate_changes(opened.store, changes))
+        consumers.append(partial(_invalidate, opened.store, settings.receipts))
     if recent := open_recent_writes(settings, opened, clock):
         consumers.append(recent.record)
     if any(table.stamp_from_stream for table in tables):
@@ -83,7 +89,8 @@ def build(settings: Settings, session: Session, clock: Clock) -> StreamHandler:
 
         stamper = build_stamper(settings, dynamodb, opened, session, metrics, clock)
         consumers.append(lambda changes: stamp_changes(stamper, changes, metrics, clock))
-    return StreamHandler({table.name: table for table in tables}, consumers, metrics, clock)
+    followed = {table.name: table for table in (*tables, *settings.awaited_tables.values())}
+    return StreamHandler(followed, consumers, metrics, clock)
 
 
 handler = entry_point(build)

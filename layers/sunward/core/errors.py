@@ -18,7 +18,7 @@ THROTTLING_CODES = frozenset(
     {"ThrottlingException", "ProvisionedThroughputExceededException", "RequestLimitExceeded"}
 )
 
-_THROTTLED_IN_TRANSACTION = {"ThrottlingError", "ProvisionedThroughputExceeded"}
+THROTTLED_IN_TRANSACTION = {"ThrottlingError", "ProvisionedThroughputExceeded"}
 
 
 class TypedError(ClientError):
@@ -29,7 +29,7 @@ class TypedError(ClientError):
 
     @classmethod
     def of(cls, operation: str, message: str, **more: Any) -> ClientError:
-        return client_error(operation, cls.code, message, cls.status, **more)
+        return cls(_error_response(cls.code, message, cls.status, more), operation)
 
 
 class InvalidRequest(TypedError):
@@ -50,6 +50,14 @@ class TransactionConflict(TypedError):
 
 class TokenMismatch(TypedError):
     code = "IdempotentParameterMismatchException"
+
+
+class TransactionInProgress(TypedError):
+    code = "TransactionInProgressException"
+
+
+class ReceiptConflict(TransactionInProgress):
+    """Another attempt with the same token is writing the receipt. This attempt was not applied."""
 
 
 class WriteConflict(TypedError):
@@ -116,9 +124,12 @@ def client_error(
     operation: str, code: str, message: str, status: int = 400, /, **more: Any
 ) -> ClientError:
     """Builds an error in the shape of DynamoDB's."""
+    return typed_error(_error_response(code, message, status, more), operation)
+
+
+def _error_response(code: str, message: str, status: int, more: dict[str, Any]) -> Any:
     metadata = {"HTTPStatusCode": status, "HTTPHeaders": {}, "RetryAttempts": 0}
-    response = {"Error": {"Code": code, "Message": message}, "ResponseMetadata": metadata, **more}
-    return typed_error(response, operation)
+    return {"Error": {"Code": code, "Message": message}, "ResponseMetadata": metadata, **more}
 
 
 def details(error: ClientError) -> dict[str, Any]:
@@ -150,13 +161,13 @@ def is_throttle(error: Exception) -> bool:
     if code_of(error) != "TransactionCanceledException":
         return code_of(error) in THROTTLING_CODES
     causes = set(cancellation_codes(error)) - {"None", None}
-    return bool(causes) and causes <= _THROTTLED_IN_TRANSACTION
+    return bool(causes) and causes <= THROTTLED_IN_TRANSACTION
 
 
 def throttled_entries(error: ClientError) -> list[int]:
     """The positions of the throttled entries in a cancelled transaction."""
     codes = enumerate(cancellation_codes(error))
-    return [at for at, code in codes if code in _THROTTLED_IN_TRANSACTION]
+    return [at for at, code in codes if code in THROTTLED_IN_TRANSACTION]
 
 
 def cancellation_codes(error: ClientError) -> list[str | None]:
@@ -183,5 +194,5 @@ def may_have_applied(error: Exception) -> bool:
     """Whether a write that raised this error may still have been applied."""
     if isinstance(error, ClientError):
         failed = status_of(error) >= 500 and not isinstance(error, Refusal)
-        return failed or code_of(error) == "TransactionInProgressException"
+        return failed or code_of(error) == TransactionInProgress.code
     return isinstance(error, HTTPClientError | ChecksumError | SSLError)

@@ -13,6 +13,9 @@ WRITES = frozenset({"PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "Tr
 SERVED = READS | WRITES | {"DescribeTable"}
 """The operations that go through the pipeline."""
 
+TOKEN_SECONDS = 600
+"""How long DynamoDB honours a transaction's `ClientRequestToken`."""
+
 
 class ItemWrite(NamedTuple):
     """What a request does to one item."""

@@ -20,6 +20,7 @@ from sunward.core.options import (
     TableCache,
     TableOptions,
 )
+from sunward.core.receipts import RECEIPT_KEY
 from sunward.core.schema import Index, KeyAttribute, Table
 from sunward.core.wire import to_base64
 from sunward.protocol import EVERYTHING, TICK_SECONDS, Grant, split_tables
@@ -104,6 +105,8 @@ class Settings(NamedTuple):
     """The physical names of the tables that `grant` leaves out."""
     witness: str | None = None
     tick_seconds: float = TICK_SECONDS
+    receipts: Table | None = None
+    """The table of transactions' receipts. None if transactions get no receipts."""
 
     @property
     def other_regions(self) -> list[str]:
@@ -113,6 +116,11 @@ class Settings(NamedTuple):
     def eventual_tables(self) -> dict[str, Table]:
         """The tables that are not strong. They replicate in the background, and may have owners."""
         return {name: table for name, table in self.tables.items() if not table.is_strong}
+
+    @property
+    def awaited_tables(self) -> dict[str, Table]:
+        """The tables that a planned handover waits for: the eventual ones, and the receipts."""
+        return self.eventual_tables | ({self.receipts.name: self.receipts} if self.receipts else {})
 
     @property
     def read_your_writes(self) -> float:
@@ -143,6 +151,7 @@ def parse_settings(document: Mapping[str, Any], environ: Mapping[str, str]) -> S
     granted = split_tables(environ.get(Variable.TABLES, ""))
     cache = _known(Cache, document["cache"])
     url, reader_url = environ.get(Variable.CACHE_URL), environ.get(Variable.CACHE_READER_URL)
+    receipts = document.get("receipts_table")
     return Settings(
         name=document["name"],
         region=environ.get(Variable.REGION) or environ["AWS_REGION"],
@@ -161,6 +170,7 @@ def parse_settings(document: Mapping[str, Any], environ: Mapping[str, str]) -> S
         ungranted=frozenset(tables[name]["name"] for name in tables.keys() - (granted or tables)),
         witness=document.get("witness"),
         tick_seconds=float(environ.get(Variable.TICK, TICK_SECONDS)),
+        receipts=Table(receipts, *RECEIPT_KEY, arn_prefix + receipts) if receipts else None,
     )
 
 

@@ -13,7 +13,7 @@ from sunward.config import Config
 from sunward.protocol import EVERYTHING, Grant
 from sunward.runtime import Variable
 from sunward_stacks.cache.access import CacheAccess
-from sunward_stacks.data import item_access, item_actions
+from sunward_stacks.data import item_access, item_actions, receipts_access
 from sunward_stacks.monitoring import alarm, metric_of
 from sunward_stacks.network import Network
 
@@ -64,6 +64,8 @@ class DaxResources(Construct):
         # tables is cached.
         for statement in item_access(self, config):
             role.add_to_policy(statement)
+        if config.has_receipts:  # DAX learns each table's key by describing the table
+            role.add_to_policy(receipts_access(self, config, "DescribeTable"))
         self._name = _cluster_name(name, cache.chosen_node_type, parameters_name)
         self._cluster = dax.CfnCluster(
             self,

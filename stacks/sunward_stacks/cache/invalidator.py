@@ -53,9 +53,10 @@ class InvalidatorFunction(Construct):
             enforce_ssl=True,
         )
         self.stream_arns = find_streams(self, config, started_streams)
-        for name, arn in self.stream_arns.items():
-            self._follow(config.physical_name(name), arn)
-        keys = key_access(self, config, self.stream_arns)
+        region = Stack.of(self).region
+        for name, table in config.followed_streams(region).items():
+            self._follow(table, self.stream_arns[name])
+        keys = key_access(self, config, config.followed_tables(region))
         for statement in (*keys, *stream_stamp_access(self, config)):
             self.function.add_to_role_policy(statement)
         self._add_alarms(config)

@@ -39,19 +39,19 @@ def start_streams(scope: Construct, config: Config) -> dict[str, CustomResource]
 def find_streams(
     scope: Construct, config: Config, started: Mapping[str, CustomResource]
 ) -> dict[str, str]:
-    """Returns the ARN of each stream that this region reads, by the table's name in the config.
+    """Returns the ARN of each stream that this region reads, keyed as `followed_streams` is.
 
     `started` is the result of `start_streams`. A stream is looked up only after it is turned on.
     """
     provider = Provider(scope, "Streams", action="find_stream")
     arns = {}
-    for name in config.followed_tables(Stack.of(scope).region):
-        table = config.physical_name(name)
+    region = Stack.of(scope).region
+    for name, table in config.followed_streams(region).items():
         provider.allow(["dynamodb:DescribeTable"], [table_arn(scope, table)])
         lookup = provider.add_resource(f"Table-{table}", "SunwardStreamArn", {"TableName": table})
         if name in started:
             lookup.node.add_dependency(started[name])
         arns[name] = lookup.get_att_string("StreamArn")
-    for statement in key_access(scope, config, arns):
+    for statement in key_access(scope, config, config.followed_tables(region)):
         provider.function.add_to_role_policy(statement)
     return arns

@@ -8,6 +8,7 @@ from sunward_stacks.data.access import (
     item_actions,
     key_access,
     ownership_access,
+    receipts_access,
     stream_stamp_access,
     table_arn,
     table_arn_prefix,

@@ -10,7 +10,13 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import TableConfig
-from sunward.core import shard_attribute
+from sunward.core import (
+    RECEIPT_EXPIRY,
+    RECEIPT_KEY,
+    RECEIPT_TIME,
+    digest_attribute,
+    shard_attribute,
+)
 from sunward.protocol import EVERYTHING, Grant
 
 # Transactions have no action of their own: IAM checks each operation in a transaction.
@@ -45,7 +51,7 @@ def item_actions(grant: Grant) -> list[str]:
 def item_access(
     scope: Construct, config: Config, grant: Grant = EVERYTHING, *more_actions: str
 ) -> Iterator[iam.PolicyStatement]:
-    """Yields access to the items of the granted tables, and to their KMS keys.
+    """Yields access to the items of the granted tables, their KMS keys and their receipts.
 
     Each table has its own statement, because the CDK can split a long policy only between
     statements.
@@ -58,6 +64,32 @@ def item_access(
         arn = table_arn(scope, config.physical_name(name))
         yield iam.PolicyStatement(actions=actions, resources=[arn, f"{arn}/index/*"])
     yield from key_access(scope, config, names)
+    if config.has_receipts and not grant.read_only:
+        yield from _receipt_writing(scope, config, grant)
+
+
+def receipts_access(scope: Construct, config: Config, *actions: str) -> iam.PolicyStatement:
+    arn = table_arn(scope, config.receipts_table_name)
+    return iam.PolicyStatement(actions=[f"dynamodb:{each}" for each in actions], resources=[arn])
+
+
+def _receipt_writing(
+    scope: Construct, config: Config, grant: Grant
+) -> Iterator[iam.PolicyStatement]:
+    """Yields access to write a receipt, and to read one whose token is known.
+
+    A grant for some tables may write only their digests. So it cannot forge the receipt that would
+    make a transaction on another table report success without being applied.
+    """
+    if not grant.tables:
+        yield receipts_access(scope, config, "GetItem", "PutItem")
+        return
+    yield receipts_access(scope, config, "GetItem")
+    digests = (digest_attribute(config.physical_name(name)) for name in grant.tables)
+    attributes = [*(name for name, _ in RECEIPT_KEY), RECEIPT_TIME, RECEIPT_EXPIRY, *digests]
+    writing = receipts_access(scope, config, "PutItem")
+    writing.add_condition("ForAllValues:StringEquals", {"dynamodb:Attributes": attributes})
+    yield writing
 
 
 def key_access(

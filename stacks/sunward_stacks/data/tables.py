@@ -1,4 +1,4 @@
-"""The global tables: the user's, the control table and the quorum table."""
+"""The global tables: the user's, and Sunward's control, receipts and quorum tables."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -10,7 +10,7 @@ from constructs import Construct
 
 from sunward.config import Config
 from sunward.config.schema import Capacity, IndexConfig, TableConfig, WarmThroughput
-from sunward.core import KeyAttribute
+from sunward.core import RECEIPT_EXPIRY, RECEIPT_KEY, KeyAttribute
 from sunward.ownership import CONTROL_KEY, QUORUM_KEY
 
 _ATTRIBUTE_TYPES = {
@@ -31,9 +31,17 @@ def add_tables(stack: Stack, config: Config) -> None:
     for name, table in config.tables.items():
         if not table.existing:
             _users_table(stack, config, name)
-    # Every write mode has the control table, so that changing the mode never adds or deletes a
-    # table.
+    # Every config has these two tables. This stack is deployed first, so a change of config that
+    # removed one would take it from regions that still use it. An empty table costs nothing.
     _table(stack, "ControlTable", config, config.control_table_name, CONTROL_KEY)
+    _table(
+        stack,
+        "ReceiptsTable",
+        config,
+        config.receipts_table_name,
+        RECEIPT_KEY,
+        time_to_live_attribute=RECEIPT_EXPIRY,
+    )
     if config.has_quorum_table:
         _table(stack, "QuorumTable", config, config.quorum_table_name, QUORUM_KEY, is_strong=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from aws_cdk import Stack
+from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from sunward.config import Config
@@ -14,11 +15,12 @@ from sunward_stacks.api import (
     health_access,
     probe_alias,
     sign_in_function,
+    term_access,
     watcher_function,
 )
 from sunward_stacks.cache import DaxResources, InvalidatorFunction, ValkeyResources
 from sunward_stacks.custom_resources import start_streams
-from sunward_stacks.data import backfill_access
+from sunward_stacks.data import backfill_access, receipts_access
 from sunward_stacks.functions import FunctionFactory, keep_active
 from sunward_stacks.network import Placement
 
@@ -46,14 +48,18 @@ class RegionFunctions:
         placement: Placement | None,
     ) -> None:
         api = factory.function(scope, "Api", Function.API, api_access(scope, config), placement)
+        if config.has_receipts:  # a handover compares the receipts
+            api.add_to_role_policy(receipts_access(scope, config, "BatchGetItem", "Scan"))
         if cache:
             cache.access().connect(api)
         # The admin function and the invalidator use the cache to flush and invalidate entries,
         # which DAX does not allow. So they join the VPC only for Valkey.
         valkey = cache if config.cache.engine.is_invalidated else None
         placement = placement if valkey else None
+        region = Stack.of(scope).region
         policy = backfill_access(scope, config)
         admin = factory.function(scope, "Admin", Function.ADMIN, policy, placement)
+        _let_stamp(admin, config, config.stamped_tables(region))
         if valkey:
             valkey.access().connect(admin)
             keep_active(admin, _IDLE_REQUEST)
@@ -62,9 +68,10 @@ class RegionFunctions:
         started = start_streams(scope, config)
         self.stream_arns: Mapping[str, str] = {}
         """The streams that the invalidator reads, by the table's name in the config."""
-        if config.followed_tables(Stack.of(scope).region):
+        if config.followed_tables(region):
             invalidator = InvalidatorFunction(scope, factory, config, placement, started)
             self.stream_arns = invalidator.stream_arns
+            _let_stamp(invalidator.function, config, config.stream_stamped_tables(region))
             if valkey:
                 valkey.access().connect(invalidator.function)
         control = control_function(scope, factory, config)
@@ -84,3 +91,9 @@ class RegionFunctions:
             self.by_kind[Function.SIGN_IN] = sign_in_function(scope, factory, config)
         if config.fails_over:
             self.by_kind[Function.WATCHER] = watcher_function(scope, factory, config)
+
+
+def _let_stamp(function: lambda_.Function, config: Config, tables: list[str]) -> None:
+    """Lets a function that stamps these tables ask for the peers' terms, as any writer must."""
+    for statement in term_access(function, config) if tables else ():
+        function.add_to_role_policy(statement)

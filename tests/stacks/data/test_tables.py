@@ -31,6 +31,8 @@ def test_logical_ids_never_change(sandbox, production):
         "shop-orders": "TableordersA1D93087",
         "shop.control": "ControlTableF3E1E223",
         "bank.control": "ControlTableF3E1E223",
+        "shop.receipts": "ReceiptsTable036B344A",
+        "bank.receipts": "ReceiptsTable036B344A",
         "bank-a-b": "TableabC231D965",
         "bank-a.b": "TableabA62E741D",
         "bank-Default": "TableDefault90F6A89D",

@@ -18,6 +18,11 @@ def table_names(deployment):
     return [deployment.config.physical_name(name) for name in deployment.config.tables]
 
 
+def followed_names(deployment):
+    config = deployment.config
+    return table_names(deployment) + [config.receipts_table_name] * config.has_receipts
+
+
 def table_grants(deployment, stack, module):
     """Besides reading who owns what."""
     grants = stack.grants(stack.function(module), "dynamodb")
@@ -35,7 +40,11 @@ def services(stack, module):
 
 def test_the_api_may_use_its_own_regions_tables_and_indexes_and_no_others(deployment):
     for stack in deployment.regions.values():
-        assert table_grants(deployment, stack, "api") == {"*": {"DescribeLimits"}} | {
+        grants = table_grants(deployment, stack, "api")
+        if deployment.config.has_receipts:
+            receipts = grants.pop(stack.table_arn(deployment.config.receipts_table_name))
+            assert receipts == {"GetItem", "PutItem", "BatchGetItem", "Scan"}
+        assert grants == {"*": {"DescribeLimits"}} | {
             stack.table_arn(name) + suffix: ITEM_ACTIONS | DESCRIPTIONS
             for name in table_names(deployment)
             for suffix in ("", "/index/*")
@@ -50,7 +59,7 @@ def test_the_invalidator_may_read_its_own_regions_streams_and_no_table(valkey_de
             assert grants.pop(stack.table_arn(config.physical_name(name))) == {"UpdateItem"}
         lookups = [stack.follow(stream) for stream in grants]
         assert sorted(each["TableName"] for each in lookups) == sorted(
-            table_names(valkey_deployment)
+            followed_names(valkey_deployment)
         )
         for actions in grants.values():
             assert actions == {"DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"}
@@ -59,7 +68,7 @@ def test_the_invalidator_may_read_its_own_regions_streams_and_no_table(valkey_de
 def test_the_stream_lookup_may_only_describe_its_own_regions_tables(valkey_deployment):
     for stack in valkey_deployment.regions.values():
         assert stack.grants(stack.function("find_stream"), "dynamodb") == {
-            stack.table_arn(name): {"DescribeTable"} for name in table_names(valkey_deployment)
+            stack.table_arn(name): {"DescribeTable"} for name in followed_names(valkey_deployment)
         }
 
 
@@ -84,8 +93,9 @@ def test_the_health_check_may_read_the_owner_and_invoke_only_the_probe_alias(sta
 def test_no_function_may_use_a_service_that_it_does_not_need(stack):
     assert services(stack, "api") == {"logs", "ec2", "dynamodb", "elasticache", "execute-api"}
     assert services(stack, "control") == {"logs", "dynamodb", "cloudwatch", "execute-api"}
-    assert services(stack, "invalidator") == {"logs", "ec2", "dynamodb", "elasticache", "sqs"}
-    assert services(stack, "admin") - {"dynamodb"} == {"logs", "ec2", "elasticache"}
+    stamping = {"dynamodb", "execute-api"}
+    assert services(stack, "invalidator") - stamping == {"logs", "ec2", "elasticache", "sqs"}
+    assert services(stack, "admin") - stamping == {"logs", "ec2", "elasticache"}
     assert services(stack, "health") == {"logs", "dynamodb", "lambda"}
     assert services(stack, "find_stream") == {"logs", "dynamodb"}
     assert services(stack, "set_logging_role") == {"logs", "apigateway", "iam"}

@@ -28,6 +28,7 @@ def table_conflicts(config: Config, account: Account) -> Iterator[Advice]:
         if resource["Type"] == "AWS::DynamoDB::GlobalTable"
     }
     owned.pop(config.control_table_name, None)
+    owned.pop(config.receipts_table_name, None)
     yield from _quorum_table(config, account, bool(owned.pop(config.quorum_table_name, None)))
     for (name, table), wanted in zip(config.tables.items(), table_definitions(config), strict=True):
         where, physical = f"tables.{name}", wanted["TableName"]

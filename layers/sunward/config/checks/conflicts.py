@@ -42,7 +42,10 @@ def _table_names(config: Config) -> Iterator[str]:
     users = {
         config.control_table_name: "Sunward's control table",
         config.quorum_table_name: "Sunward's quorum table",
+        config.receipts_table_name: "Sunward's receipts table",
     }
+    if (receipts := config.receipts_table_name) in config.tables:
+        yield f"tables.{receipts} has the name of Sunward's receipts table: rename it"
     for name, table in config.tables.items():
         with if_valid:
             physical = config.physical_name(name)

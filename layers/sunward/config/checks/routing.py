@@ -14,6 +14,7 @@ _ONLY_IF: dict[str, Callable[[WriteMode], bool]] = {
     "failover": lambda mode: mode.has_owners,
     "max_held_writes": lambda mode: mode.has_owners,
     "read_your_writes": lambda mode: mode.has_owners,
+    "transaction_receipts": lambda mode: mode.has_owners,
 }
 """Maps a key of `[routing]` to a test of whether a write mode uses that key."""
 
@@ -70,6 +71,19 @@ def _read_your_writes(config: Config) -> Iterator[str]:
         yield (
             f"routing.read_your_writes = {routing.read_your_writes:g} cannot work with engine = "
             f'"{engine}", as it tracks writes in Valkey: remove it, or use engine = "valkey"'
+        )
+
+
+def _transaction_receipts(config: Config) -> Iterator[str]:
+    routing = config.routing
+    is_asked_for = (
+        "transaction_receipts" in routing.model_fields_set and routing.transaction_receipts
+    )
+    if is_asked_for and routing.write_mode.has_owners and not config.replicated_tables:
+        cause = "one region" if len(config.regions) == 1 else "only strong tables"
+        yield (
+            f"routing.transaction_receipts = true means nothing with {cause}, as no transaction "
+            "can reach a new owner: remove it"
         )
 
 
@@ -131,4 +145,4 @@ def _route53(config: Config) -> Iterator[str]:
 
 
 _OWNERSHIP_RULES = _write_mode, _homes, _home_keys, _schedule, _read_your_writes
-ROUTING_RULES = *_OWNERSHIP_RULES, _front_door, _domain, _route53
+ROUTING_RULES = *_OWNERSHIP_RULES, _transaction_receipts, _front_door, _domain, _route53

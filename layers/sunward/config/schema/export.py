@@ -29,6 +29,7 @@ def settings_json(config: Config) -> bytes:
             "regions": config.regions,
             "data_region": config.tables_region,
             "witness": config.witness,
+            "receipts_table": config.receipts_table_name if config.has_receipts else None,
             "routing": {
                 **values_of(RoutingOptions, config.routing),
                 **config.routing.model_dump(include={"write_mode", "schedule"}),

@@ -151,6 +151,11 @@ class Config(Section):
         return eventual if len(self.regions) > 1 else []
 
     @property
+    def has_receipts(self) -> bool:
+        """Whether transactions get receipts. They need them only if their items' owner can move."""
+        return self.routing.transaction_receipts and self.forwards and bool(self.replicated_tables)
+
+    @property
     def has_strong_table(self) -> bool:
         return any(table.is_strong for table in self.tables.values())
 
@@ -214,6 +219,10 @@ class Config(Section):
     def quorum_table_name(self) -> str:
         return quorum_table_name(self.control_table_name)
 
+    @property
+    def receipts_table_name(self) -> str:
+        return f"{self.name}.receipts"
+
     def other_regions(self, region: str) -> list[str]:
         return [other for other in self.regions if other != region]
 
@@ -257,6 +266,17 @@ class Config(Section):
         if self.cache.engine.is_invalidated:
             return list(self.tables)
         return self.stream_stamped_tables(region)
+
+    def followed_streams(self, region: str) -> dict[str, str]:
+        """Returns the physical name of each table whose stream this region reads.
+
+        The keys are the names in `followed_tables`, and the receipts table's own name. The receipts
+        are followed so that a handover can compare the latest ones.
+        """
+        streams = {name: self.physical_name(name) for name in self.followed_tables(region)}
+        if self.has_receipts and self.cache.engine.is_invalidated:
+            streams[self.receipts_table_name] = self.receipts_table_name
+        return streams
 
     def physical_name(self, table: str) -> str:
         """Returns a table's name in DynamoDB, given its name in the config."""

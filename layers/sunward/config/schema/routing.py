@@ -70,6 +70,8 @@ class ScheduleConfig(Section):
 class RoutingConfig(Section, RoutingOptions):  # type: ignore[misc]  # both are frozen
     write_mode: Annotated[WriteMode, Strict(False), Folded] = WriteMode.ONE_REGION
     failover: Annotated[Failover, Folded] = "manual"
+    transaction_receipts: bool = True
+    """Whether each transaction gets a receipt, so that a new owner does not apply a repeat."""
     front_door: Annotated[Literal["none", "route53", "global-accelerator"], Folded] = "none"
     homes: dict[HomeName, HomeConfig] = Field(default={}, max_length=MAX_HOMES)
     schedule: ScheduleConfig | None = None

@@ -10,7 +10,13 @@ from botocore.exceptions import BotoCoreError, ClientError
 from sunward.core.batches import UNPROCESSED, merge_response
 from sunward.core.clock import Clock
 from sunward.core.diagnosis import Diagnosis, diagnose
-from sunward.core.errors import WriteConflict, may_have_applied, never_sent, throttled_entries
+from sunward.core.errors import (
+    ReceiptConflict,
+    WriteConflict,
+    may_have_applied,
+    never_sent,
+    throttled_entries,
+)
 from sunward.core.operations import WRITES, with_token
 from sunward.core.pipeline import Meter, Reply, Request, Stage
 from sunward.core.schema import Catalog
@@ -71,7 +77,7 @@ class _Attempts:
 
     def failed(self, error: Exception) -> bool:
         """Records an error other than throttling. Returns whether to retry."""
-        if isinstance(error, WriteConflict) or (
+        if isinstance(error, WriteConflict | ReceiptConflict) or (
             never_sent(error) and not self.request.caller_retries
         ):
             return True

@@ -11,14 +11,11 @@ from hashlib import blake2b
 from sunward.core.clock import Clock
 from sunward.core.errors import InvalidRequest, TokenMismatch
 from sunward.core.hidden import quotes_request, removals_in, with_hidden
-from sunward.core.operations import WRITES, tables_in
+from sunward.core.operations import TOKEN_SECONDS, WRITES, tables_in
 from sunward.core.pipeline import Reply, Request, Stage
 from sunward.core.schema import Table
 from sunward.core.values import Item
 from sunward.core.versions import UNIQUE_BYTES, VERSION, make_version
-
-_TOKEN_SECONDS = 600
-"""How long DynamoDB honours a `ClientRequestToken`."""
 
 
 class VersioningStage:
@@ -49,7 +46,7 @@ class VersioningStage:
         included because an expired token may be used again for another write. A repeat may
         therefore need the version of the period before.
         """
-        period = int(self._clock.time() // _TOKEN_SECONDS)
+        period = int(self._clock.time() // TOKEN_SECONDS)
         try:
             return self._send_as(request, _derived(token, period))
         except TokenMismatch:
