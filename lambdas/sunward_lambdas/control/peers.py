@@ -124,7 +124,7 @@ class PeerClient:
 
         None if CloudWatch cannot be read, or has no figure, as when every table is idle.
         """
-        if not (tables := self._settings.eventual_tables.values()):
+        if not (tables := self._settings.awaited_tables.values()):
             return None
         queries = [_latency(number, table.name, region) for number, table in enumerate(tables)]
         now = self._clock.time()

@@ -74,6 +74,8 @@ class Request:
     """When the request first reached an API Gateway, by the wall clock. 0 if it never did."""
     audience: str = ""
     """A suffix for the answer's cache key. Only requests with the same audience share answers."""
+    unstamped: Params | None = None
+    """A transaction's parameters before the sharding stage stamped them, for its receipt."""
 
     def attempt_limit(self, now: float) -> float:
         """When to give up on an attempt that begins now."""

@@ -71,6 +71,7 @@ class PipelineBuilder:
             partial(self._hiding, attrgetter("stamps")),  # the cache keeps versions, but no stamps
             self._sharding,
             self._throttling,  # after sharding, to pace each shard by itself
+            self._receipts,  # after throttling, which retries for it and must not see a receipt
             self._versioning,  # after throttling's retries, to give each attempt its own version
             partial(self._dax, self._shared),
             partial(self._dax, self.own_cache),
@@ -174,6 +175,13 @@ class PipelineBuilder:
     def _throttling(self, following: Stage) -> Stage:
         opened = self.region_cache
         return throttled(self.settings, self.dynamodb, opened, self.meter, self.clock, following)
+
+    def _receipts(self, following: Stage) -> Stage:
+        if not (table := self.settings.receipts):
+            return following
+        from sunward.stages.receipts import ReceiptStage
+
+        return ReceiptStage(following, table, self._scopes, self._region, self.clock)
 
     def _versioning(self, following: Stage) -> Stage:
         if not (tables := [table for table in self._tables if table.hidden]):

@@ -17,7 +17,7 @@ from sunward.protocol import (
     Permission,
 )
 from sunward.runtime import Variable
-from sunward_stacks.api.routes import invoke_access, peer_access
+from sunward_stacks.api.routes import invoke_access, peer_access, term_access
 from sunward_stacks.data import control_table_reading, item_access, ownership_access
 from sunward_stacks.functions import FunctionFactory
 
@@ -36,6 +36,7 @@ def data_access(
     yield from item_access(scope, config, grant, *more_actions)
     yield from ownership_access(scope, config)
     yield from peer_access(scope, config, grant.policy_paths())
+    yield from term_access(scope, config)
 
 
 def api_access(scope: Construct, config: Config) -> Iterator[iam.PolicyStatement]:

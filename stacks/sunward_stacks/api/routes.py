@@ -123,3 +123,12 @@ def peer_access(scope: Construct, config: Config, paths: list[str]) -> list[iam.
     """Returns access to `paths` in the other regions, or nothing if the config never forwards."""
     others = config.other_regions(Stack.of(scope).region) if config.forwards else []
     return [invoke_access(scope, [region], paths) for region in others]
+
+
+def term_access(scope: Construct, config: Config) -> list[iam.PolicyStatement]:
+    """Returns what a writer needs to ask the peers for their terms, and to report a higher one."""
+    if not config.forwards:
+        return []
+    asking, reporting = Route.TERMS.policy_paths(head=False), Route.CHECK_TERMS.policy_paths()
+    own = invoke_access(scope, [Stack.of(scope).region], reporting)
+    return [*peer_access(scope, config, asking), own]

@@ -26,7 +26,7 @@ from sunward_cli.local.dynamodb.replication import Replication
 from sunward_cli.local.dynamodb.writes import CommittedWrite
 from sunward_cli.local.http.messages import HttpRequest, HttpResponse, dynamodb_response
 from sunward_cli.local.selections import Selections, params_in, tables_named
-from sunward_cli.tables import control_table_definition, quorum_table_definition, table_definitions
+from sunward_cli.tables import all_table_definitions, lagging_tables, written_tables
 
 _write_order = itertools.count()
 """Numbers the writes of all regions, in place of DynamoDB's last-writer-wins timestamps."""
@@ -61,8 +61,8 @@ class Database:
         self._replicate = partial(replication.send, region)
         self._lock = threading.Lock()
         self._configured = set(map(config.physical_name, config.tables))
-        self._followed = set(map(config.physical_name, config.followed_tables(region)))
-        self._replicated = {*self._configured, config.control_table_name, config.quorum_table_name}
+        self._followed = set(config.followed_streams(region).values())
+        self._replicated = {*self._configured, *lagging_tables(config), config.quorum_table_name}
         self._latest: dict[tuple[str, ...], int] = {}
         """The order of the latest write that this region has of each item, by its address."""
         self.buckets = Buckets(config, clock)
@@ -77,14 +77,11 @@ class Database:
 
     def create_tables(self) -> None:
         config, call = self._config, partial(self._emulator.call, self._region)
-        for definition in (*table_definitions(config), control_table_definition(config)):
+        for definition in all_table_definitions(config):
             call("CreateTable", **definition)
-        if config.has_quorum_table:
-            call("CreateTable", **quorum_table_definition(config))
-        for name, settings in config.tables.items():
+        for table, settings in written_tables(config).items():
             if settings.ttl_attribute:
                 ttl = {"Enabled": True, "AttributeName": settings.ttl_attribute}
-                table = config.physical_name(name)
                 call("UpdateTimeToLive", TableName=table, TimeToLiveSpecification=ttl)
 
     def restore(self, table: str, writes: list[CommittedWrite]) -> list[str]:

@@ -10,6 +10,7 @@ from sunward.core import Clock
 from sunward.ownership import RegionRow
 from sunward_cli.local.dynamodb.quorum import Quorum
 from sunward_cli.local.dynamodb.writes import CommittedWrite
+from sunward_cli.tables import lagging_tables
 
 _ROWS_OF_EVENTS = (RegionRow.ADDRESS, RegionRow.HISTORY)
 """The control rows, other than the scopes', that change only when something happens."""
@@ -43,11 +44,10 @@ class Replication:
         self.on_write: Callable[[list[CommittedWrite]], None] = lambda writes: None
         self._stalled_since: dict[Stall, float] = {}
         self.quorum = Quorum(config, self.is_cut_off, clock)
-        tables = [*map(config.physical_name, config.replicated_tables), config.control_table_name]
         self._links: dict[_Link, deque[tuple[float, CommittedWrite]]] = {
             _Link(*ends, table): deque()
             for ends in permutations(config.regions, 2)
-            for table in tables
+            for table in lagging_tables(config)
         }
 
     @property

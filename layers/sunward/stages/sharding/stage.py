@@ -1,6 +1,7 @@
 """The stage that stamps writes, and merges the pages of sharded indexes."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from sunward.core.clock import Clock
 from sunward.core.errors import InvalidRequest
@@ -43,6 +44,8 @@ class ShardStage:
 
     def _write(self, request: Request) -> Reply:
         """Sends the write with its stamps. If a refusal may quote them, sends the caller's own."""
+        if request.operation == "TransactWriteItems":
+            request = replace(request, unstamped=request.params)
         try:
             return self._following.send(with_hidden(request, self._tables, stamps_of))
         except InvalidRequest as error:

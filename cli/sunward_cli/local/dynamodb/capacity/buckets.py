@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from sunward.config import Config
 from sunward.config.schema import Capacity
 from sunward.core import Clock, Limit
+from sunward_cli.tables import written_tables
 
 Access = Literal["read", "write"]
 
@@ -137,11 +138,11 @@ class Buckets:
 
 
 def _usual_rates(config: Config) -> Iterator[tuple[Resource, dict[Limit, float]]]:
-    for name, table in config.tables.items():
+    for name, table in written_tables(config).items():
         for index in (None, *table.indexes):
             capacity = table.index_capacity(index) if index else table.capacity
             for access in PARTITION_UNITS:
-                yield Resource(config.physical_name(name), index, access), _rates(capacity, access)
+                yield Resource(name, index, access), _rates(capacity, access)
 
 
 def _rates(capacity: Capacity, access: Access) -> dict[Limit, float]:

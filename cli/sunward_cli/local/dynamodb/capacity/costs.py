@@ -22,6 +22,7 @@ from sunward.core import (
 )
 from sunward_cli.local.dynamodb.capacity.buckets import Access, Charge, Resource
 from sunward_cli.local.dynamodb.emulator import Record, table_of
+from sunward_cli.tables import written_tables
 
 READ_UNIT_BYTES = 4096
 
@@ -106,8 +107,9 @@ class CostsByTable:
     """Looks up a table's costs by its physical name or its ARN. Raises `Unmodelled` for others."""
 
     def __init__(self, config: Config) -> None:
-        names = {config.physical_name(name): table for name, table in config.tables.items()}
-        self._costs = {name: TableCosts(name, table) for name, table in names.items()}
+        self._costs = {
+            name: TableCosts(name, table) for name, table in written_tables(config).items()
+        }
 
     def __getitem__(self, name: str) -> TableCosts:
         if not (costs := self._costs.get(str(name).rpartition("/")[2])):
