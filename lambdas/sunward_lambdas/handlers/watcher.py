@@ -49,7 +49,7 @@ def build(settings: Settings, session: Session, clock: Clock) -> WatcherHandler:
             with suppress(BotoCoreError):
                 api(owner, view.addresses[owner].url).call(Route.TAKE_CONTROLS)
 
-    probe = GatewayProbe(api, DirectProbe(session).invoke, settings.tables)
+    probe = GatewayProbe(api, DirectProbe(session).invoke, settings.awaited_tables)
     new_watcher = partial(
         Watcher,
         store,

@@ -68,15 +68,15 @@ class ProbeAnswers:
 
         A strong table is left out. It has no owner, so no move would mend it.
         """
-        tables = self.settings.eventual_tables
+        tables = self.settings.awaited_tables
         needs = self._needs()
         checks = {name: partial(self._write, table) for name, table in tables.items()} | needs
         works = dict(zip(checks, concurrently(lambda run: run(), checks.values()), strict=True))
         unmet = [need for need in needs if not works[need]]
         failed = [name for name in tables if works[name] is False]
         unusable = [name for name in tables if works[name] is None]
-        if len(unusable) == len(tables):  # a deploy always leaves some table, so this is no deploy
-            failed, unusable = unusable, []
+        if self.settings.eventual_tables.keys() <= set(unusable):  # no deploy removes every table
+            failed, unusable = failed + unusable, []
         failures = [f"write {', '.join(failed)}"] if failed else []
         return Findings(failures + unmet, [] if unmet else failed, unusable)
 

@@ -117,7 +117,7 @@ class ScopeState(NamedTuple):
         return self.automatic or self.is_tombstone
 
     @property
-    def home(self) -> str:
+    def usual_owner(self) -> str:
         """The region that would own the scope, had it not been forced or failed over."""
         return (self.forced and (self.back_to or self.forced_from)) or self.owner
 

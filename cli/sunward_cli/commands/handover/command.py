@@ -80,16 +80,16 @@ def _hand_back(control: ControlClient, selection: Selection, say: Callable[[str]
     if not seen:
         raise click.ClickException("\n".join(failures.values()))
     states = newest_states(seen.values())
-    by_home: dict[str, list[str]] = {}
+    by_region: dict[str, list[str]] = {}
     for scope in selection.among(states, or_all=True):
         if (state := states[scope]) and state.forced:
-            by_home.setdefault(state.home, []).append(scope)
-    if not by_home:
+            by_region.setdefault(state.usual_owner, []).append(scope)
+    if not by_region:
         say("Nothing is away by force or by a failover. Nothing changed.")
     refusals = []
-    for home, scopes in by_home.items():
+    for region, scopes in by_region.items():
         try:
-            to, names = known_region(control.regions, home), Selection(tuple(scopes), None)
+            to, names = known_region(control.regions, region), Selection(tuple(scopes), None)
             Planned(control, to, names, say, control.target.clock).run()
         except Interrupted:
             raise

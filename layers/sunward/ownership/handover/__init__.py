@@ -4,7 +4,6 @@
 three what to write, and write it.
 """
 
-from sunward.ownership import NoAnswer
 from sunward.ownership.handover.decisions import (
     AlreadyDraining,
     Comparison,

@@ -56,7 +56,7 @@ def force(state: ScopeState, by: str, now: float, least_term: int = 0) -> ScopeS
         forced=True,
         forced_at=now,
         forced_from=state.owner or None,
-        back_to=state.home or None,
+        back_to=state.usual_owner or None,
         failed_over_at=state.failed_over_at,
     )
 
