@@ -55,7 +55,7 @@ from sunward.core.schema import (
     aliases_of,
     shard_attribute,
 )
-from sunward.core.shared import WAITING_TAG
+from sunward.core.shared import LONGEST_MARK_SECONDS, WAITING_TAG, Mark
 from sunward.core.streams import StreamChange
 from sunward.core.values import (
     WRITE_UNIT_BYTES,

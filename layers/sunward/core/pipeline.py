@@ -101,9 +101,11 @@ class Reply:
     version: str | None = None
     """The version of the item that a `GetItem` found, or of every item that a write stored."""
     may_be_stale: bool = False
-    """This read may lack a recently forwarded write, because the owner could not be asked."""
+    """This read may lack a write: the owner could not be asked, or the region is cut off."""
     read_your_writes: float | None = None
-    """Seconds for which reads should go to the owner after this write. Only an API sets this."""
+    """Seconds for which reads should go to the owner after this write. The owner sets this."""
+    forced_from: frozenset[str] = frozenset()
+    """The regions from which the owners that answered this strong read took over by force."""
     memory_ttl: float = 0
     """Seconds for which the memory tier may keep this reply.
 

@@ -17,8 +17,9 @@ class Header:
     OMITTED = "Sunward-Omitted"  # why the answer to a write lacks its item
     ID = "Sunward-Request-Id"
     REGION = "Sunward-Region"  # the region whose table served the request
-    STALE = "Sunward-Stale"  # `possible` if a read may lack a write that was forwarded lately
+    STALE = "Sunward-Stale"  # `possible` if a read may lack a recent write
     READ_YOUR_WRITES = "Sunward-Read-Your-Writes"  # seconds to read from the owner after a write
+    FORCED_FROM = "Sunward-Forced-From"  # the regions that a strong read's owner took over from
     FORWARD = "Sunward-Forward"  # with `never`, a non-owner refuses instead of forwarding
     OPERATION = "Sunward-Operation"  # API Gateway does not promise to pass X-Amz-Target on
     VERSION = "Sunward-Version"  # the item's version, which is hidden from the body
@@ -39,6 +40,8 @@ def source_headers(reply: Reply, is_read: bool) -> dict[str, str]:
             headers[Header.TIER] = "memory"
         if reply.may_be_stale:
             headers[Header.STALE] = "possible"
+        if reply.forced_from:
+            headers[Header.FORCED_FROM] = ",".join(sorted(reply.forced_from))
     return headers
 
 
@@ -60,5 +63,6 @@ def read_reply(response: Params, headers: Any, called_region: str) -> Reply:
         version=headers.get(Header.VERSION),
         may_be_stale=Header.STALE in headers,
         read_your_writes=float(seconds) if seconds else None,
+        forced_from=frozenset(filter(None, headers.get(Header.FORCED_FROM, "").split(","))),
         from_memory=Header.TIER in headers,
     )

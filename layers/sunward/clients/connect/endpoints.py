@@ -12,9 +12,11 @@ from contextvars import copy_context
 from typing import Literal, get_args
 from urllib.parse import urlsplit
 
+from botocore.exceptions import ConnectionError, HTTPClientError
 from botocore.model import ServiceModel
 from botocore.session import Session
 
+from sunward.core.breaker import CHECK_SECONDS, Breaker
 from sunward.core.clock import Clock, Stopwatch
 from sunward.core.concurrency import after_fork, concurrently
 from sunward.protocol import Header, Route, region_in
@@ -29,6 +31,9 @@ MAX_URLS = 40
 HEALTHY_SECONDS = 300
 UNHEALTHY_SECONDS = 10
 """How long the result of a health check is trusted."""
+
+STALE_SECONDS = 10
+"""How long other regions are preferred to one that said its answer may be stale."""
 
 _PROBE_SECONDS = 3
 
@@ -49,7 +54,7 @@ def checked_url(given: object) -> str:
 
 
 class Endpoint:
-    """One API's URL. Of the healthy endpoints, the one with the lowest `cost` is preferred."""
+    """One API's URL. Of the healthy and fresh endpoints, the lowest `cost` is preferred."""
 
     def __init__(
         self,
@@ -68,6 +73,8 @@ class Endpoint:
         self.cost = cost
         self.healthy = False
         self._checked: Stopwatch | None = None
+        self._flagged: Stopwatch | None = None
+        self._breaker = Breaker(clock)
 
     @property
     def is_due(self) -> bool:
@@ -79,8 +86,28 @@ class Endpoint:
     def lately_failed(self) -> bool:
         return not (self.healthy or self.is_due)
 
-    def mark(self, healthy: bool) -> None:
-        self.healthy, self._checked = healthy, Stopwatch(self._clock)
+    @property
+    def is_stale(self) -> bool:
+        """Whether the endpoint has lately said that an answer may be stale."""
+        return self._flagged is not None and self._flagged.seconds < STALE_SECONDS
+
+    def note_stale(self) -> None:
+        self._flagged = Stopwatch(self._clock)
+
+    def note_failure(self) -> None:
+        self.healthy, self._checked = False, Stopwatch(self._clock)
+        self.suspect()
+
+    def suspect(self) -> None:
+        """Makes the endpoint pass a health check before it is sent another write."""
+        self._breaker.trip()
+
+    def is_up(self, seconds: float) -> bool:
+        """Whether a write may be sent. A suspect endpoint gets `seconds` to pass a health check.
+
+        A write to a region that hangs would have an unknown outcome, where a refusal is clean.
+        """
+        return self._breaker.allows(lambda: self._probe(min(seconds, CHECK_SECONDS))[0])
 
     def check(self, choose: Choice) -> str | None:
         """Checks the endpoint's health, and measures its speed if `choose` needs that.
@@ -88,17 +115,30 @@ class Endpoint:
         Returns a warning if the endpoint is healthy but its speed cannot be measured.
         """
         warning = None
+        is_up, healthy = self._probe(_PROBE_SECONDS)
         try:
-            health = self.api.call(Route.HEALTH, seconds=_PROBE_SECONDS)
-            self.api.region = health.headers.get(Header.REGION, self.api.region)
-            # The health route has its own rate limit, so its 429 says nothing of the other routes.
-            healthy = health.status_code in (200, 429)
             if healthy and choose in ("latency", "bandwidth"):
                 warning = self._measure(Route.HEALTH if choose == "latency" else Route.BANDWIDTH)
-        except Exception:  # even a credentials error, which the next real request will raise
+        except Exception:
             healthy = False
-        self.mark(healthy)
+        if is_up:
+            self._breaker.close()
+        else:
+            self._breaker.open(2)
+        self.healthy, self._checked = healthy, Stopwatch(self._clock)
         return warning
+
+    def _probe(self, seconds: float) -> tuple[bool, bool]:
+        """Calls the health route. Says whether the region may be up, and whether it is healthy."""
+        try:
+            health = self.api.call(Route.HEALTH, seconds=seconds)
+        except (ConnectionError, HTTPClientError):
+            return False, False
+        except Exception:  # such as a credentials error, which the next real request will raise
+            return True, False
+        self.api.region = health.headers.get(Header.REGION, self.api.region)
+        # The health route has its own rate limit, so its 429 says nothing of the other routes.
+        return health.status_code < 500, health.status_code in (200, 429)
 
     def _measure(self, route: Route) -> str | None:
         """Sets `cost` to the faster of two calls, as the first call may include a cold start."""
@@ -134,6 +174,8 @@ class Endpoints:
             )
             for at, url in enumerate(urls)
         ]
+        for endpoint in self._all:
+            endpoint.suspect()  # its first check may not end before the first write
         self._choose = choose
         self._forget_checks()
         after_fork(self._forget_checks)
@@ -153,7 +195,7 @@ class Endpoints:
 
     def ranked(self) -> list[Endpoint]:
         """The endpoints, best first."""
-        return sorted(self._all, key=lambda each: (not each.healthy, each.cost))
+        return sorted(self._all, key=lambda each: (not each.healthy, each.is_stale, each.cost))
 
     def close(self) -> None:
         for endpoint in self._all:

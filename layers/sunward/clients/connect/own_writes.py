@@ -1,38 +1,30 @@
 """Lets one `sunward.connect` client read its own writes.
 
-The client sets a marker for each write. A read that meets a marker is sent to the owner, as a
-strong read.
+The client sets a marker for each write. For the time that the owner's answer gives, a read that
+meets the marker is sent to the owner, as a strong read.
 
-The client does not know any table's key. So a write marks every attribute that could be part of a
-key, and a read meets a marker if all of its key attributes are marked. At worst, a read is strong
-when it need not be.
+That time is only an estimate of the lag, so the marker lasts 15 minutes. For the rest of its life,
+an ordinary answer is accepted only if the owner has given the same answer to the same request since
+the write. No marker is cleared early: one fresh answer shows nothing about the region's other
+cached answers, or about the next region that the client reads from.
 """
 
-import threading
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Protocol, cast
+from hashlib import blake2b
+from typing import Protocol
 
+from sunward.clients.connect.markers import UNKNOWN_REGION, ClientMarkers, Met
 from sunward.core.clock import Clock
-from sunward.core.concurrency import after_fork
-from sunward.core.expressions import queried_values
-from sunward.core.malformed import Malformed, reads_request
-from sunward.core.operations import WRITES, bare_name, changes_in, keys_in, reads_in
+from sunward.core.errors import InvalidRequest, Refusal
+from sunward.core.operations import WRITES
 from sunward.core.options import RoutingOptions
-from sunward.core.pipeline import Reply, Request, Stage
-from sunward.core.schema import MAX_PARTITION_KEY_BYTES, KeyAttribute, KeyType
-from sunward.core.values import Item, key_bytes
-from sunward.stages.routing import OwnerReads, is_covered
+from sunward.core.pipeline import Params, Reply, Request, Stage
+from sunward.core.values import fingerprint
+from sunward.stages.routing import OwnerReads
 
-MAX_MARKERS = 100_000
-"""The most markers that are kept.
+MAX_OWNER_ANSWERS = 10_000
+"""How many of the owner's answers are remembered. Forgetting one costs a read from the owner."""
 
-Past this, the oldest marker is dropped, and every read counts as marked until that marker would
-have expired.
-"""
-
-_UNKNOWN_REGION = "?"
+_COVERED = ("GetItem", "BatchGetItem", "Query")
 
 
 class Transport(Stage, Protocol):
@@ -48,93 +40,110 @@ class OwnWrites:
 
     def __init__(self, transport: Transport, clock: Clock) -> None:
         self._transport = transport
-        self._clock = clock
         self._owner_reads = OwnerReads(clock)
+        self._markers = ClientMarkers(clock)
         self._seconds = RoutingOptions().read_your_writes
-        """How long a marker lasts. Each reply to a write gives the stack's setting.
+        """How long reads go straight to the owner. Each reply to a write gives a new time.
 
         The default is for a first write that gets no reply, and may have been applied.
         """
-        self._markers: OrderedDict[int, tuple[float, str]] = OrderedDict()
-        """By name, each marker's expiry and the region that took the write. Soonest first."""
-        self._all_marked_until = 0.0
-        self._new_lock()
-        after_fork(self._new_lock)
+        self._owner_answers: dict[bytes, tuple[int, bytes | None]] = {}
+        """By the digest of a read: the last write that the read met, and its answer's digest."""
+        self._global_indexes: set[tuple[str, str]] = set()
+        """The table and name of each index that has refused a strong read."""
 
     def send(self, request: Request) -> Reply:
         if request.operation in WRITES:
             return self._write(request)
-        if not (is_covered(request) and (writers := self._writers(request))):
+        is_covered = request.operation in _COVERED and _index(request) not in self._global_indexes
+        if not (is_covered and (met := self._markers.met_by(request))):
             return self._transport.send(request)
+        name = _digest(request.operation, request.params)
+        write_number, answer = self._owner_answers.get(name, (None, None))
+        answer = answer if write_number == met.write_number and not met.is_recent else None
         usual = None
-        if writers == {self._transport.reading_region}:
+        if answer or met.regions == {self._transport.reading_region}:
             usual = self._transport.send(request)
-            if writers == {usual.region} and usual.cache != "bypass" and not usual.from_memory:
-                # The writing region's Valkey reflects the write. A memory tier might not.
+            if _is_from_the_writer(usual, met) or (answer and answer == _answer_digest(usual)):
                 return usual
-        if reply := self._owner_reads.attempt(self._transport.send, request):
-            return reply
-        reply = usual or self._transport.send(request)
-        reply.may_be_stale = True
-        return reply
-
-    def _new_lock(self) -> None:
-        self._lock = threading.RLock()  # re-entrant, as a signal's handler may write too
+        return self._read_from_the_owner(request, name, met, usual)
 
     def _write(self, request: Request) -> Reply:
-        region = _UNKNOWN_REGION
+        region: str | None = UNKNOWN_REGION
         try:
             reply = self._transport.send(request)
             region = reply.region
             if reply.read_your_writes is not None:
                 self._seconds = reply.read_your_writes
             return reply
+        except Refusal:
+            region = None
+            raise
         finally:
-            with suppress(Malformed):  # a malformed request wrote nothing
-                self._mark(request, region)
+            if region and self._seconds:
+                self._markers.mark(request, region, self._seconds)
 
-    def _mark(self, request: Request, region: str) -> None:
-        if not self._seconds:
-            return
-        written = changes_in(request.operation, request.params)
-        names = [name for each in written for name in _names(each.table_name, each.attributes)]
-        markers = self._markers
-        with self._lock:
-            now = self._clock.monotonic()
-            for name in names:
-                earlier_until, earlier_region = markers.pop(name, (0, region))
-                is_mixed = earlier_until > now and earlier_region != region
-                markers[name] = now + self._seconds, _UNKNOWN_REGION if is_mixed else region
-            while markers and (len(markers) > MAX_MARKERS or next(iter(markers.values()))[0] < now):
-                _, (self._all_marked_until, _) = markers.popitem(last=False)
+    def _read_from_the_owner(
+        self, request: Request, name: bytes, met: Met, usual: Reply | None
+    ) -> Reply:
+        """Makes a strong read. If that fails, gives the ordinary answer, flagged as stale."""
+        is_refused = False
 
-    def _writers(self, request: Request) -> set[str]:
-        """The regions that took this client's recent writes of the items that the request reads."""
-        now, writers = self._clock.monotonic(), set[str]()
-        with suppress(Malformed), self._lock:
-            for names in _names_read(request) if self._markers else ():
-                found = [self._markers.get(name, (0, "")) for name in names]
-                if now < self._all_marked_until:
-                    writers.add(_UNKNOWN_REGION)
-                elif all(now < until for until, _ in found):
-                    writers.update(region for _, region in found)
-        return writers
+        def send(strong: Request) -> Reply:
+            nonlocal is_refused
+            try:
+                return self._transport.send(strong)
+            except InvalidRequest:
+                is_refused = True
+                raise
 
-
-def _names_read(request: Request) -> Iterator[list[int]]:
-    """The marker names of each key or partition that the request reads eventually."""
-    for table, read in reads_in(request.params):
-        if not read.get("ConsistentRead"):
-            yield from (_names(table, key) for key in keys_in(read) or [queried_values(read)])
+        if reply := self._owner_reads.attempt(send, request):
+            # A forced move can leave a write behind in the region that took it.
+            if reply.forced_from & met.regions:
+                reply.may_be_stale = True
+                return reply
+            if len(self._owner_answers) >= MAX_OWNER_ANSWERS:
+                self._owner_answers = {}
+            self._owner_answers[name] = met.write_number, _answer_digest(reply)
+            return reply
+        reply = usual or self._transport.send(request)
+        if is_refused and (index := _index(request)):
+            self._global_indexes.add(index)  # only a local index serves strong reads
+        else:
+            reply.may_be_stale = True
+        return reply
 
 
-@reads_request
-def _names(table: str, attributes: Item) -> list[int]:
-    """The marker name, which is a hash, of each attribute that could be part of a key."""
-    names = []
-    for name, value in attributes.items():
-        ((kind, content),) = value.items()
-        if kind in ("S", "N", "B") and len(content) <= MAX_PARTITION_KEY_BYTES:
-            attribute = KeyAttribute(name, cast(KeyType, kind))
-            names.append(hash((bare_name(table), attribute, key_bytes(attribute, value))))
-    return names
+def _is_from_the_writer(reply: Reply, met: Met) -> bool:
+    """Whether the region that took the writes answered, from somewhere that must reflect them.
+
+    Its Valkey does so at once, and its table within moments. A memory tier might not.
+    """
+    is_settled = reply.cache != "bypass" or not met.is_recent
+    return met.regions == {reply.region} and is_settled and not reply.from_memory
+
+
+def _index(request: Request) -> tuple[str, str] | None:
+    params = request.params
+    return (
+        (str(params.get("TableName")), str(params["IndexName"])) if "IndexName" in params else None
+    )
+
+
+def _answer_digest(reply: Reply) -> bytes | None:
+    """A digest of the items that a read returned. None if the read left keys unprocessed."""
+    response: Params = reply.response
+    if response.get("UnprocessedKeys"):
+        return None
+    batches = response.get("Responses", {}).items()
+    return _digest(
+        "Item" in response and fingerprint(response["Item"]),
+        list(map(fingerprint, response.get("Items", ()))),
+        sorted((table, fingerprint(item)) for table, items in batches for item in items),
+        fingerprint(response.get("LastEvaluatedKey", {})),
+        response.get("Count"),
+    )
+
+
+def _digest(*parts: object) -> bytes:
+    return blake2b(ascii(parts).encode(), digest_size=16).digest()

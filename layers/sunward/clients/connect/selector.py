@@ -25,9 +25,11 @@ from sunward.core.operations import WRITES, bare_name, rename_tables, tables_in
 from sunward.core.pipeline import Reply, Request
 from sunward.ownership import Scope, Scopes
 from sunward.protocol import Route, json_object
+from sunward.stages.transports.remote_errors import no_answer
 
 _ANY_SCOPE = "*"
 _OWNERS_TIMEOUT = 3
+_SECOND_READ_SECONDS = 2
 
 
 class RegionSelector:
@@ -56,8 +58,12 @@ class RegionSelector:
         attempts += ((each, True) for each in ranked)
         if scope and self._write_name and not self._write_name.lately_failed:
             attempts.appendleft((self._write_name, True))
-        while True:
+        must_be_up = request.operation in WRITES or bool(scope and not request.has_fallback)
+        failure: ClientError | None = None
+        while attempts and not (failure and self._clock.monotonic() >= request.deadline):
             endpoint, forward = attempts.popleft()
+            if must_be_up and not endpoint.is_up(self._spare_seconds(request)):
+                continue
             try:
                 reply = endpoint.transport.send(replace(request, forward=forward))
             except ClientError as error:
@@ -66,13 +72,34 @@ class RegionSelector:
                     attempts.extendleft((each, True) for each in self._owning(scope, ranked))
                     continue
                 attempts = deque(attempt for attempt in attempts if attempt[0] is not endpoint)
-                fail_over = _should_fail_over(request, endpoint, error)
-                if not (fail_over and attempts and self._clock.monotonic() < request.deadline):
+                if not _should_fail_over(request, endpoint, error, ranked):
                     raise
+                failure = error
             else:
                 if scope:
                     self._owners[scope] = reply.region
-                return reply
+                return self._fresher(request, endpoint, reply) if reply.may_be_stale else reply
+        raise failure or no_answer(
+            request.operation, ranked[0].api.region, "it is down", sent=False
+        )
+
+    def _fresher(self, request: Request, flagged: Endpoint, reply: Reply) -> Reply:
+        """The next best region's answer, if that is not flagged. Otherwise `reply`, which is."""
+        flagged.note_stale()
+        best = self._endpoints.ranked()[0]
+        if best.is_stale or not best.healthy:
+            return reply
+        limit = self._clock.monotonic() + min(self._spare_seconds(request), _SECOND_READ_SECONDS)
+        try:
+            other = best.transport.send(replace(request, deadline=limit, cutoff=limit))
+        except ClientError as error:
+            if failed_region(error):
+                best.note_failure()
+            return reply
+        if not other.may_be_stale:
+            return other
+        best.note_stale()
+        return reply
 
     @property
     def reading_region(self) -> str:
@@ -121,7 +148,7 @@ class RegionSelector:
         try:
             response = endpoint.api.call(Route.OWNERS, seconds=min(seconds, _OWNERS_TIMEOUT))
         except (ConnectionError, HTTPClientError):
-            endpoint.mark(healthy=False)
+            endpoint.note_failure()
             return
         failed = response.status_code == 429 or response.status_code >= 500
         self._fetched = Stopwatch(self._clock), UNHEALTHY_SECONDS if failed else HEALTHY_SECONDS
@@ -132,14 +159,19 @@ class RegionSelector:
                 self._owners = owners | self._owners
 
 
-def _should_fail_over(request: Request, endpoint: Endpoint, error: ClientError) -> bool:
+def _should_fail_over(
+    request: Request, endpoint: Endpoint, error: ClientError, every: list[Endpoint]
+) -> bool:
     """Whether the request may be sent to another region after this error.
 
-    It also marks the endpoint unhealthy if the failure was the endpoint's own, and not its owner's.
+    It also notes the failure against the region that failed: the endpoint's own, or its owner.
     """
     is_unknown = may_have_applied(error)
     if not (is_unknown or isinstance(error, RegionUnavailable)):
         return False
     if failed_region(error) == endpoint.api.region:
-        endpoint.mark(healthy=False)
+        endpoint.note_failure()
+    for other in every:
+        if other.api.region == failed_region(error):
+            other.suspect()
     return not (is_unknown and request.operation in WRITES)

@@ -94,7 +94,7 @@ class Backlog:
         if isinstance(new, Flush):
             self.pending[new] = Flush(*new)
         elif isinstance(old := self.pending.get(new.key), Deletion):
-            self.pending[new.key] = Deletion(new.key, *map(max, new[1:], old[1:]))
+            self.pending[new.key] = old.merged(new)
         elif len(self.pending) < MAX_KEYS:
             self.pending[new.key] = Deletion(*new)
         else:

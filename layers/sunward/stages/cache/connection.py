@@ -12,7 +12,7 @@ from sunward.core.breaker import Breaker
 from sunward.core.clock import Clock
 from sunward.core.pipeline import Meter
 from sunward.core.sockets import until
-from sunward.stages.cache.keys import HOLD, MARKER
+from sunward.stages.cache.keys import FORWARDED, HOLD
 from sunward.stages.cache.servers import Command, Servers
 
 logger = logging.getLogger("sunward")
@@ -85,7 +85,8 @@ class Connection:
 
         Returns how many were deleted, and whether the scan finished before the deadline.
         """
-        deleted, kept, pages = 0, (HOLD.encode(), MARKER.encode()), self.servers.scan(pattern)
+        kept = HOLD.encode(), FORWARDED.encode()
+        deleted, pages = 0, self.servers.scan(pattern)
         while (keys := self._guarded(lambda p: next(p, None), pages, deadline, True)) is not None:
             commands = [("UNLINK", key) for key in keys if not key.endswith(kept)]
             deleted += sum(self.run(commands, deadline, urgent=True))

@@ -2,8 +2,8 @@
 
     sunward:1:{table ARN}:{digest}            a token
     sunward:1:{table ARN}:{digest}:{request}  an answer (a cached response) under that token
-    sunward:1:{table ARN}:{digest}:hold       while it exists, nothing is stored under the token
-    sunward:1:{table ARN}:{digest}:forwarded  a marker: like a hold, and reads go to the owner
+    sunward:1:{table ARN}:{digest}:hold       blocks caching under the token. A marker lists marks
+    sunward:1:{table ARN}:{digest}:forwarded  the only marker that release 0.2.0 reads and writes
     sunward:1:{table ARN}:{digest}:stored     the bytes of later pages read under the token
     sunward:1:{table ARN}:version             the schema version, for standalone clients
     sunward:1:{table ARN}:recent:{digest}:n   the key of an item that was written recently
@@ -35,7 +35,7 @@ FORMAT = 1
 WHOLE_ITEM = "item"
 """The `{request}` part of the key, for an item that is read with no projection."""
 HOLD = ":hold"
-MARKER = ":forwarded"
+FORWARDED = ":forwarded"
 STORED = ":stored"
 
 _EMPTY_HASH = blake2b(digest_size=16)

@@ -15,7 +15,7 @@ afterwards, no other write has begun or finished meanwhile, and the writer may c
 answer that is read under a lease expires quickly, in case the writer dies before it can invalidate.
 
 A write whose outcome is unknown leaves a hold. No token is made until the hold expires. A forwarded
-write leaves a marker, which acts as a hold and also tells readers to ask the owner. Both delete the
+write leaves a marker, which is a hold that also tells readers to ask the owner. Both delete the
 token. There is no hit without a token, so a hit need not look for either.
 """
 
@@ -30,7 +30,7 @@ import orjson
 from sunward.core import wire
 from sunward.core.pipeline import Params
 from sunward.stages.cache import incarnations
-from sunward.stages.cache.keys import HOLD, MARKER, STORED, Slot
+from sunward.stages.cache.keys import FORWARDED, HOLD, STORED, Slot
 from sunward.stages.cache.servers import Command
 
 FILL_SECONDS = 1.0
@@ -59,7 +59,7 @@ _MARKED = -1
 # cached has only "-" as its value.
 _JSON, _JSON_WITH_BINARY, _BEING_FILLED = b"j", b"b", b"?"
 
-# KEYS are the token, the answer, the hold and the marker. A fill is given no hold and no marker.
+# KEYS are the token, the answer, the hold and the `forwarded` key. A fill gets only the first two.
 
 # Makes a token if there is no valid one. If no answer is stored under the token, it notes that the
 # entry is being filled. ARGV are a new token, its lifetime, the note's lifetime, and the node's
@@ -68,7 +68,7 @@ _JSON, _JSON_WITH_BINARY, _BEING_FILLED = b"j", b"b", b"?"
 _CLAIM = f"""
 local found = redis.call('MGET', KEYS[1], KEYS[2], KEYS[3], KEYS[4])
 local token, stored = found[1], found[2]
-if found[4] then return {{'', -1}} end
+if found[4] or found[3] and found[3] ~= '1' then return {{'', -1}} end
 if found[3] then return {{'', 0}} end
 local time = redis.call('TIME')
 local now = time[1] .. string.format('%03d', math.floor(time[2] / 1000))
@@ -220,7 +220,7 @@ def replace_command(replacement: Replacement) -> Command:
 
 def _script(source: str, slot: Slot, *arguments: bytes | str) -> Command:
     # With EVAL, unlike EVALSHA, a new or restarted node needs no SCRIPT LOAD. The source is short.
-    return ("EVAL", source, "4", *slot, slot[0] + HOLD, slot[0] + MARKER, *arguments)
+    return ("EVAL", source, "4", *slot, slot[0] + HOLD, slot[0] + FORWARDED, *arguments)
 
 
 def _is_lease(token: bytes) -> bool:

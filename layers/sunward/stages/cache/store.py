@@ -20,7 +20,7 @@ from sunward.stages.cache.invalidation import (
     commands_for,
     is_needed,
 )
-from sunward.stages.cache.keys import MARKER, CacheKeys, Slot, VersionCheck, starting_with
+from sunward.stages.cache.keys import FORWARDED, HOLD, CacheKeys, Slot, VersionCheck, starting_with
 from sunward.stages.cache.scripts import (
     Claim,
     Entry,
@@ -127,10 +127,11 @@ class Store:
             return [claim if claim.answer is None else next(again) for claim in claims]
         return claims
 
-    def are_marked(self, tokens: Sequence[str], deadline: float) -> list[bool]:
+    def markers(self, tokens: Sequence[str], deadline: float) -> list[list[bytes | None]]:
+        """The values of each token's hold and `forwarded` key."""
         self._refuse_while_behind()
-        commands = [("GET", token + MARKER) for token in tokens]
-        return list(map(bool, self.connection.run(commands, deadline)))
+        commands = [("MGET", token + HOLD, token + FORWARDED) for token in tokens]
+        return self.connection.run(commands, deadline)
 
     def fill(self, fills: Iterable[tuple[Claim, Params | None]], deadline: float) -> None:
         """Caches each answer. Where the answer is None, stops other readers waiting for it.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from botocore.exceptions import ClientError
 
 from sunward.core.clock import Clock
-from sunward.core.errors import failed_region
+from sunward.core.errors import Refusal, failed_region
 from sunward.core.operations import WRITES
 from sunward.core.pipeline import Meter, Reply, Request, Stage
 from sunward.core.shared import Markers
@@ -25,15 +25,17 @@ class Forwarder:
     def send(self, request: Request, owner: str) -> Reply:
         transport = self.transport_to(owner, self.ownership.address(owner, request.context).url)
         began, to = self.clock.monotonic(), {"to": owner}
+        # Mark a write that DynamoDB refuses too. A caller whose condition failed reads next.
+        must_mark = request.operation in WRITES
         try:
             return transport.send(replace(request, forward=False))
         except ClientError as error:
+            must_mark = must_mark and not isinstance(error, Refusal)
             if failed_region(error) == owner:
                 self.meter("ForwardFailures", 1, to)
             raise
         finally:
             self.meter("Forwards", 1, to)
             self.meter("ForwardLatency", (self.clock.monotonic() - began) * 1000, to)
-            # Mark a refused write too. A caller whose condition failed reads next, to see why.
-            if self.markers and request.operation in WRITES:
-                self.markers.mark(request)
+            if self.markers and must_mark:
+                self.markers.mark(request, owner)

@@ -1,8 +1,9 @@
 """Reading your own writes: after a forwarded write, reads of the same item go to the owner.
 
-A forward leaves a short-lived marker on the item and on its partition. A read that finds a marker
-is a marked read. It goes to the owner as a strong read. If that fails, this region answers, and
-says that the answer may be stale.
+A forward leaves a marker on the item and on its partition. A read that finds a marker is a marked
+read. It goes to the owner as a strong read. If that fails, this region answers, and says that the
+answer may be stale. Once `read_your_writes` has passed, a marked read first compares the marked
+items here and in the owner, and clears the marks of those that have replicated.
 """
 
 import logging
@@ -21,9 +22,10 @@ from sunward.core.malformed import Malformed
 from sunward.core.operations import reads_in, tables_in
 from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
 from sunward.core.schema import Table
-from sunward.core.shared import Markers
+from sunward.core.shared import Mark, Markers
 from sunward.core.sockets import until
 from sunward.ownership import Ownership, Scope, Scopes
+from sunward.stages.routing.clearing import MarkClearer
 from sunward.stages.routing.forwarder import Forwarder
 from sunward.stages.routing.split import send_split_batch
 
@@ -33,7 +35,7 @@ OWNER_SECONDS = 2.0
 """The longest that a marked read waits for the owner. It allows for a cold start there."""
 
 
-def is_covered(request: Request, table: Table | None = None) -> bool:
+def _is_covered(request: Request, table: Table | None) -> bool:
     """Whether markers apply to the read: it gets items by key, or queries one partition.
 
     A query of a global index is not covered. Without `table`, every index is taken to be global.
@@ -108,22 +110,34 @@ class MarkedReadStage:
 
     def __post_init__(self) -> None:
         self._owner_reads = OwnerReads(self.clock)
+        self._clearer = MarkClearer(
+            self.following,
+            self.tables,
+            self.ownership,
+            self.forwarder,
+            self.markers,
+            self.region,
+            self.clock,
+        )
 
     def send(self, request: Request) -> Reply:
+        marks: dict[Scope, list[Mark]] = defaultdict(list)
         parts: dict[Scope, Params] | None = {}
         with suppress(Malformed):  # DynamoDB will refuse it, and say why
-            if is_covered(request, self.tables.get(request.params.get("TableName", ""))):
-                parts = self._marked_parts(request)
+            if _is_covered(request, self.tables.get(request.params.get("TableName", ""))):
+                parts = self._marked_parts(request, marks)
         if parts is None:
             return self._possibly_stale(request)
         if len(parts) > 1:
-            return send_split_batch(self._read, request, parts)
-        return self._read(request, next(iter(parts), None))
+            return send_split_batch(partial(self._read, marks), request, parts)
+        return self._read(marks, request, next(iter(parts), None))
 
-    def _marked_parts(self, request: Request) -> dict[Scope, Params] | None:
+    def _marked_parts(
+        self, request: Request, marks: dict[Scope, list[Mark]]
+    ) -> dict[Scope, Params] | None:
         """Divides the read: marked keys go under their scope, and the others under None.
 
-        Returns None if the markers are out of reach.
+        Adds each scope's marks to `marks`. Returns None if the markers are out of reach.
         """
         params = request.params
         if not any(_may_be_marked(request, read) for _, read in reads_in(params)):
@@ -140,32 +154,45 @@ class MarkedReadStage:
         found = self.markers.find([reads[at] for at in owned], request.deadline) if owned else []
         if found is None:
             return None
-        marked = {at: scopes[at] for at, is_marked in zip(owned, found, strict=True) if is_marked}
+        marked = {}
+        for at, its_marks in zip(owned, found, strict=True):
+            if its_marks:
+                marked[at] = scopes[at]
+                marks[scopes[at]] += its_marks
         if len(reads) == 1 or not marked:
             return {marked.get(0): params}
         grouped = ((marked.get(at), {name: read}) for at, (name, read) in enumerate(reads))
         return regrouped(params, grouped)
 
-    def _read(self, request: Request, scope: Scope) -> Reply:
+    def _read(self, marks: Mapping[Scope, list[Mark]], request: Request, scope: Scope) -> Reply:
         if scope is None:
             return self.following.send(request)
-        reply = self._owner_reads.attempt(partial(self._ask_owner, scope), request, scope)
-        return reply or self._possibly_stale(request)
+        ask = partial(self._ask_owner, scope, marks[scope])
+        return self._owner_reads.attempt(ask, request, scope) or self._possibly_stale(request)
 
-    def _ask_owner(self, scope: str, request: Request) -> Reply | None:
-        """Reads from the scope's owner. None if no region can be asked for the latest write."""
+    def _ask_owner(self, scope: str, marks: list[Mark], request: Request) -> Reply | None:
+        """Reads from the scope's owner, or here if every marked write has replicated.
+
+        Returns None if no region can be asked for the latest write.
+        """
         with until(request.cutoff, self.clock):
             state = self.ownership.state(scope, request.context)
-            is_here = state.owner == self.region
-            # If this region took the scope by force, it may lack what it forwarded just before.
-            if not state.writer or (is_here and state.forced):
+            if not state.writer:
                 return None
-            if is_here:
-                return self.following.send(request)
-            return self.forwarder.send(request, state.owner) if request.forward else None
+            marks = self._clearer.clear(marks, state, request)
+            sources = {self._clearer.source(mark, state) for mark in marks}
+            may_lack_a_write = bool(sources - {state.owner})
+            if not marks or state.owner == self.region:
+                return None if may_lack_a_write else self.following.send(request)
+            if not request.forward:
+                return None
+            reply = self.forwarder.send(request, state.owner)
+            return self._flagged(request, reply) if may_lack_a_write else reply
 
     def _possibly_stale(self, request: Request) -> Reply:
-        reply = self.following.send(request)
+        return self._flagged(request, self.following.send(request))
+
+    def _flagged(self, request: Request, reply: Reply) -> Reply:
         reply.may_be_stale = True
         for name in () if request.is_comparison else tables_in(request.params):
             self.meter("PossiblyStaleReads", 1, {"table": name})

@@ -45,9 +45,12 @@ def send_split_batch(
     for other in others:
         merge_response(whole.response, other.response)
     regions = ",".join(sorted({reply.region for reply in replies}))
+    times = [reply.read_your_writes for reply in replies if reply.read_your_writes is not None]
     return Reply(
         {**whole.response, field: left},
         regions,
         may_land_again=any(reply.may_land_again for reply in replies),
         may_be_stale=any(reply.may_be_stale for reply in replies),
+        read_your_writes=max(times, default=None),
+        forced_from=frozenset(region for reply in replies for region in reply.forced_from),
     )

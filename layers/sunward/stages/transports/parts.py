@@ -32,6 +32,7 @@ def send_batch(send: Callable[[Request], Reply], request: Request, clock: Clock)
         merge_response(later.response, reply.response)
         later.version = None  # each part had a version of its own
         later.may_be_stale |= reply.may_be_stale
+        later.forced_from |= reply.forced_from
         later.from_memory |= reply.from_memory
         later.cache = later.cache if later.cache == reply.cache else "miss"
         reply, asked = later, left

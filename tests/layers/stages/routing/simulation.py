@@ -3,7 +3,6 @@
 The owner and the replica are models. The cache is fakeredis, which runs the real scripts.
 """
 
-import math
 import random
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +17,7 @@ from sunward.core.errors import RegionUnavailable, client_error
 from sunward.core.options import CacheOptions, TableCache, caching_of
 from sunward.core.pipeline import unmetered
 from sunward.core.schema import FixedCatalog
-from sunward.ownership import Address, Epoch, Scopes, ScopeState
+from sunward.ownership import Address, Epoch, Scopes, ScopeState, View
 from sunward.stages.cache import (
     CacheKeys,
     CacheMarkers,
@@ -32,7 +31,7 @@ from sunward.stages.routing import Forwarder, MarkedReadStage, RoutingStage, Wai
 from tests.support.scheduler import InterleavedServers, Scheduler
 from tests.support.tables import ORDERS, order, query
 
-SECONDS = 2
+SECONDS = 0.1
 TABLE = Table(ORDERS, KeyAttribute("customerId", "S"), KeyAttribute("orderId", "S"), arn="arn")
 NUMBERS = "12"
 READS = [
@@ -65,8 +64,8 @@ class Simulation:
         self.scheduler = Scheduler(self.chance, self._time_passes)
         self.owner, self.replica = dict.fromkeys(NUMBERS, 0), dict.fromkeys(NUMBERS, 0)
         self.promises = []
-        """(number, v, since, until): a read between those times must not give an older item."""
-        self.applied, self.answered_at = {}, {}
+        """(number, v, since): a read after that time must not give an older item."""
+        self.applied = {}
         self.handled = []
         self.counts = dict.fromkeys(("hits", "memory", "saved", "flagged"), 0)
         servers = InterleavedServers(self.valkey, self.scheduler)
@@ -77,7 +76,9 @@ class Simulation:
 
     def _pipeline(self, store):
         ownership = SimpleNamespace(
-            state=lambda *_: ScopeState(Epoch(), "there"), address=lambda *_: Address("url", "arn")
+            state=lambda *_: ScopeState(Epoch(), "there"),
+            address=lambda *_: Address("url", "arn"),
+            view=lambda *_: View.of_control_rows([]),
         )
         scopes, markers = (
             Scopes.of({"": "all"}, [TABLE]),
@@ -87,7 +88,7 @@ class Simulation:
         forwarder = Forwarder(ownership, lambda *_: remote, unmetered, self, markers)
         stage = SimpleNamespace(send=self._ask_replica)
         stage = MarkedReadStage(
-            stage, {}, scopes, ownership, forwarder, markers, "here", unmetered, self
+            stage, {ORDERS: TABLE}, scopes, ownership, forwarder, markers, "here", unmetered, self
         )
         options = CacheOptions(memory_ttl=self.memory_ttl)
         catalog = FixedCatalog([replace(TABLE, caching=caching_of(options, TableCache()))])
@@ -114,14 +115,13 @@ class Simulation:
         """Anything can be evicted but a marker, whose loss the docs say breaks the guarantee."""
         self.now += 0.004
         if self.chance.random() < 0.02:
-            keys = sorted(key for key in self.valkey.scan_iter() if not key.endswith(b":forwarded"))
+            keys = sorted(key for key in self.valkey.scan_iter() if not key.endswith(b":hold"))
             self.valkey.delete(*self.chance.sample(keys, 1) if keys else ["nothing"])
 
     # The two tables.
 
     def _ask_owner(self, request):
         self.scheduler.pause()
-        self.answered_at[request.request_id] = self.now
         if self.chance.random() < 0.1:
             raise RegionUnavailable.of(request.operation, "It is out of reach.")
         if request.operation not in WRITES:
@@ -135,9 +135,9 @@ class Simulation:
             self.owner[number] += 1
             self.applied[request.request_id][number] = self.owner[number]
         self.scheduler.pause()
-        if self.chance.random() < 0.1:  # a slow forward, which outlasts a marker set before it
+        if self.chance.random() < 0.1:  # a slow forward, during which a mark would become due
             self.now += SECONDS
-        self.answered_at[request.request_id] = self.now
+        self.scheduler.pause()
         if self.chance.random() < 0.2:
             raise client_error(request.operation, "InternalServerError", "No answer.", 504)
         return Reply({}, "there")
@@ -175,8 +175,7 @@ class Simulation:
             applied = self.applied[name := str(self.chance.random())] = {}
             with suppress(ClientError):
                 pipeline.send(Request(operation, params, self.now + 25, request_id=name))
-            since, until = self.now + seen_after, self.answered_at[name] + SECONDS
-            self.promises += [(number, v, since, until) for number, v in applied.items()]
+            self.promises += [(number, v, self.now + seen_after) for number, v in applied.items()]
             self._check(*self.chance.choice(READS))
 
     def _replication(self):
@@ -190,7 +189,7 @@ class Simulation:
                 TABLE, order(number=number), _item(number, old), _item(number, new)
             )
             self.invalidate([change])
-            self.handled.append((number, new, self.now + self.memory_ttl, math.inf))
+            self.handled.append((number, new, self.now + self.memory_ttl))
 
     def _reader(self):
         for _ in range(14):
@@ -217,7 +216,7 @@ class Simulation:
         self.counts["flagged"] += reply.may_be_stale
         for number in numbers:
             owed = handled if reply.may_be_stale else handled + promises
-            floor = max((v for n, v, _, end in owed if n == number and self.now < end), default=0)
+            floor = max((v for n, v, _ in owed if n == number), default=0)
             self.counts["saved"] += floor > self.replica[number]
             if given[number] < floor:
                 raise Stale(f"{operation} gave write {given[number]} of {number}, and not {floor}")

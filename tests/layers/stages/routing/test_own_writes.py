@@ -11,7 +11,6 @@ from sunward_cli.local.http.messages import HttpResponse
 from tests.support.answers import throttling
 from tests.support.ports import free_port
 from tests.support.tables import by_status, order, query
-from tests.support.waiting import eventually
 from tests.support.world import DOWN, EU, ONE_REGION, US, World, change
 
 ADA, ADAS, BOB = (
@@ -76,7 +75,7 @@ def test_other_keys_indexes_and_scans_stay_in_the_region(world, client):
         get(client, "ada", "2"),
         get(client, "bob"),
         client.query(**query("bob", TableName="orders")),
-        client.query(**by_status("new", TableName="orders")),
+        client.query(**by_status("old", TableName="orders")),
         client.scan(TableName="orders"),
         client.get_item(TableName="users", Key={"customerId": {"S": "ada"}}),
     ]
@@ -163,14 +162,13 @@ def test_a_hit_takes_one_command(aws, server):
         assert used == {"cmdstat_mget": 1, "cmdstat_config|resetstat": 1}
 
 
-def test_a_marker_outlasts_a_flush_and_then_expires(aws, each_cache_url):
-    with closing(World(f"routing.read_your_writes = 2\n{ONE_REGION}", each_cache_url)) as world:
-        assert world.eu.request("POST", "/admin/flush").status == 200  # its cold start comes first
+def test_a_marker_outlasts_a_flush_and_has_a_ttl(aws, each_cache_url):
+    with closing(World(ONE_REGION, each_cache_url)) as world:
         world.eu.put(ADA)
-        world.eu.request("POST", "/admin/flush")
+        assert world.eu.request("POST", "/admin/flush").status == 200
         with valkey.from_url(each_cache_url) as cache:
-            assert [0 < cache.pttl(key) <= 2001 for key in cache.keys("*:forwarded")] == [True] * 2
-        eventually(lambda: world.eu.get(ADA).cache == "hit")
+            assert [880 < cache.ttl(key) <= 900 for key in cache.keys("*:hold")] == [True] * 2
+        assert world.eu.get(ADA).status == 200
 
 
 def cannot_ask(world, **headers):
@@ -253,10 +251,12 @@ def test_connect_needs_no_cache_and_follows_the_setting(aws, clock, connect):
     with closing(World(f"routing.read_your_writes = 20\n{ONE_REGION}", None, clock)) as world:
         client = connect(world.urls[::-1], choose="order")
         client.put_item(**PUT)
-        clock.sleep(19.9)
         assert found(client) == [True] * 3
+        world.eu.boto3.put_item(TableName="shop-orders", Item=PUT["Item"])
+        clock.sleep(19.9)
+        assert headers(get(client))["sunward-region"] == US
         clock.sleep(0.2)
-        assert found(client) == [False] * 3
+        assert headers(get(client))["sunward-region"] == EU
 
 
 def test_connect_keeps_its_hits_in_the_owners_region(world, connect):
@@ -266,7 +266,7 @@ def test_connect_keeps_its_hits_in_the_owners_region(world, connect):
 
 
 def test_connect_reads_everything_strongly_rather_than_forget_a_write(world, connect, monkeypatch):
-    monkeypatch.setattr("sunward.clients.connect.own_writes.MAX_MARKERS", 3)
+    monkeypatch.setattr("sunward.clients.connect.markers.MAX_MARKERS", 3)
     client = connect(world.urls[::-1], choose="order")
     client.put_item(**PUT)
     client.put_item(TableName="orders", Item=order("cy", "2", note="x"))
