@@ -32,7 +32,8 @@ def answer_read(call: Call, body: bytes) -> Answer:
 
 def answer_write(call: Call, operation: str, body: bytes) -> Answer:
     """Answers a write that succeeded. If the response is too large, the error says what applied."""
-    headers = relay_headers(call.version, call.settings.read_your_writes)
+    from_the_owner = call.reply and call.reply.read_your_writes
+    headers = relay_headers(call.version, from_the_owner or call.settings.read_your_writes)
     if answer := answer_within_limit(call, 200, body, CONTENT_TYPE, headers):
         return answer
     if operation == "BatchWriteItem":

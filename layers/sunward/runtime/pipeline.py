@@ -59,6 +59,7 @@ class PipelineBuilder:
         from_caller_to_table = (
             self._naming,
             self._granting,
+            self._cut_off,  # before the memory tier and the caches, to flag their hits too
             self._memory,
             partial(self._caching, self.own_cache),  # before routing, to see forwarded requests
             self._strong,
@@ -66,6 +67,7 @@ class PipelineBuilder:
             # with the older config may leave the new stamp in the cache, or in a forward's answer.
             partial(self._hiding, attrgetter("hidden")),
             self._routing,
+            self._advice,
             partial(self._caching, self._shared),
             self._marked_reads,
             partial(self._hiding, attrgetter("stamps")),  # the cache keeps versions, but no stamps
@@ -95,6 +97,25 @@ class PipelineBuilder:
 
         unwritable = {table.name for table in self._tables if self.settings.grant.read_only}
         return GrantStage(following, self.settings.ungranted, unwritable)
+
+    def _cut_off(self, following: Stage) -> Stage:
+        settings, clock = self.settings, self.clock
+        granted = [table for table in self._tables if table.name not in settings.ungranted]
+        strong = next((table for table in granted if table.is_strong), None)
+        has_owners = self.ownership and settings.other_regions
+        if not (strong or has_owners):
+            return following
+        from sunward.ownership import OwnershipStore
+        from sunward.stages.cut_off import CutCheck, CutOffStage
+
+        dynamodb, region, routing = self.dynamodb, self._region, settings.routing
+        store = (
+            OwnershipStore(dynamodb, routing.control_table, region, clock) if has_owners else None
+        )
+        scopes = frozenset(routing.first_owners)
+        check = CutCheck(dynamodb, store, strong, scopes, settings.tick_seconds, region, clock)
+        names = frozenset(table.name for table in granted)
+        return CutOffStage(following, check, names, self._scopes, region, self.meter, clock)
 
     def _memory(self, following: Stage) -> Stage:
         if not (size := _memory_bytes(self.own_cache) or _memory_bytes(self._shared, self._tables)):
@@ -146,6 +167,13 @@ class PipelineBuilder:
         waiting = WaitingLimit(limit, _counters(self.region_cache), self.wait_uncounted, clock)
         scopes, forwarder = self._scopes, self._forwarder
         return RoutingStage(following, scopes, owners, forwarder, waiting, self._region, clock)
+
+    def _advice(self, following: Stage) -> Stage:
+        if not (self.ownership and (seconds := self.settings.read_your_writes)):
+            return following
+        from sunward.stages.routing import AdviceStage
+
+        return AdviceStage(following, self._scopes, self.ownership, seconds, self._region)
 
     def _marked_reads(self, following: Stage) -> Stage:
         if not (self.ownership and (markers := self._forwarder.markers)):
@@ -215,7 +243,8 @@ class PipelineBuilder:
         if isinstance(self._shared, ValkeyCache) and (seconds := self.settings.read_your_writes):
             from sunward.stages.cache import CacheMarkers
 
-            markers = CacheMarkers(self._shared.store, self._tables, seconds, self.clock)
+            store, read_only = self._shared.store, self._shared.read_only
+            markers = CacheMarkers(store, self._tables, seconds, self.clock, read_only=read_only)
         return Forwarder(self.ownership, cache(self._transport_to), self.meter, self.clock, markers)
 
     def _transport_to(self, owner: str, url: str) -> Stage:
