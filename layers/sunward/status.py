@@ -118,7 +118,7 @@ def region_status(
     return RegionStatus(
         **vars(ownership_status(settings, view, now)),
         silence={key[0]: ages[key] for key in keys if key in ages},
-        behind=orjson.loads(own_row.get("behind", "{}")),
+        behind=view.behind(settings.region),
         watcher_silence=ages.get((settings.region, RegionRow.WATCHER)),
         replication_lag=lags,
         faults=orjson.loads(own_row.get("faults", "{}")) if is_recent else {},

@@ -107,10 +107,9 @@ class Monitor:
             known = was_behind.get(peer, [])
             if not {region, peer} <= set(healthy):
                 return peer, known
-            results = self.peers.comparison(view, owned, peer, live=True).items()
-            return peer, [
-                t for t, r in results if r == "different" or (r == "unread" and t in known)
-            ]
+            results = self.peers.comparison(view, owned, peer, live=True)
+            unsure = {table for table in known if results.get(table) in ("unread", "failed")}
+            return peer, [t for t in results if results[t] == "different" or t in unsure]
 
         found = concurrently(behind, self.settings.other_regions)
         self._report(

@@ -83,18 +83,18 @@ class PeerClient:
     def compare(self, view: View, scopes: Collection[str], successor: str) -> Comparison:
         """Compare items for a handover. A table that the successor cannot read is different."""
         results = self.comparison(view, scopes, successor, live=False)
-        different = [
-            table for table, result in results.items() if result in ("different", "unread")
-        ]
-        return Comparison(different, [table for table in results if results[table] == "uncompared"])
+
+        def tables(*kinds: str) -> list[str]:
+            return [table for table, result in results.items() if result in kinds]
+
+        return Comparison(tables("different", "unread"), tables("uncompared"), tables("failed"))
 
     def comparison(
         self, view: View, scopes: Collection[str], to: str, live: bool
     ) -> dict[str, str]:
         """Each table's result, when this region's API function compares recent items with `to`.
 
-        If our API is down, report the tables as uncompared, so that a handover away from us can
-        proceed.
+        If the API function gives no answer, every table has "failed".
         """
         region = self._settings.region
         body = orjson.dumps({"scopes": list(scopes), "to": to, "live": live})
@@ -106,7 +106,7 @@ class PeerClient:
                 raise NoAnswer(f"{region} answered {Route.COMPARE} with no results.")
         except NoAnswer as error:
             logger.warning("No items could be compared.", to=to, error=str(error))
-            return dict.fromkeys(self._settings.eventual_tables, "uncompared")
+            return dict.fromkeys(self._settings.awaited_tables, "failed")
         return tables
 
     def _ask(self, region: str, url: str, route: Route, body: bytes, seconds: float) -> Params:

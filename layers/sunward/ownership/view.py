@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+import orjson
+
 from sunward.core.pipeline import Params
 from sunward.ownership.rows import (
     HEARTBEAT_PREFIX,
@@ -74,6 +76,11 @@ class View(NamedTuple):
         """The time, on that region's clock, of its latest row in the control table's replica."""
         rows = (self.rows.get((region, name)) for name in _TIMED_ROWS)
         return max((row["at"] for row in rows if row), default=None)
+
+    def behind(self, region: str) -> dict[str, list[str]]:
+        """For each peer, the tables that the monitor of `region` last found to be behind there."""
+        text = self.rows.get((region, RegionRow.MONITOR), {}).get("behind", "{}")
+        return dict(orjson.loads(text))
 
     def owned_by(self, region: str) -> dict[str, ScopeState]:
         """The states of the scopes that `region` owns, in any phase."""

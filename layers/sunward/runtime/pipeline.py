@@ -21,7 +21,7 @@ from sunward.runtime.settings import Settings
 from sunward.stages.transports.dynamodb import DynamoDBTransport
 
 if TYPE_CHECKING:
-    from sunward.ownership import Ownership, Scopes
+    from sunward.ownership import Fence, Ownership, Scopes
     from sunward.stages.routing import Forwarder
 
 
@@ -157,16 +157,12 @@ class PipelineBuilder:
     def _routing(self, following: Stage) -> Stage:
         if not self.ownership:
             return following
-        from sunward.ownership import Fence
         from sunward.stages.routing import RoutingStage, WaitingLimit
 
-        settings, clock = self.settings, self.clock
-        peers = open_term_peers(self.session, clock)
-        owners = Fence(self.ownership, peers, settings.other_regions, settings.tick_seconds)
-        limit = settings.routing.max_held_writes
+        limit, clock = self.settings.routing.max_held_writes, self.clock
         waiting = WaitingLimit(limit, _counters(self.region_cache), self.wait_uncounted, clock)
         scopes, forwarder = self._scopes, self._forwarder
-        return RoutingStage(following, scopes, owners, forwarder, waiting, self._region, clock)
+        return RoutingStage(following, scopes, self._fence, forwarder, waiting, self._region, clock)
 
     def _advice(self, following: Stage) -> Stage:
         if not (self.ownership and (seconds := self.settings.read_your_writes)):
@@ -233,6 +229,14 @@ class PipelineBuilder:
         from sunward.ownership import Scopes
 
         return Scopes.of(self.settings.routing.homes, self._tables)
+
+    @cached_property
+    def _fence(self) -> "Fence":
+        from sunward.ownership import Fence
+
+        assert self.ownership
+        settings, peers = self.settings, open_term_peers(self.session, self.clock)
+        return Fence(self.ownership, peers, settings.other_regions, settings.tick_seconds)
 
     @cached_property
     def _forwarder(self) -> "Forwarder":

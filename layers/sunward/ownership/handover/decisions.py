@@ -28,6 +28,9 @@ class Comparison(NamedTuple):
 
     different: Collection[str] = ()
     uncompared: Collection[str] = ()
+    """The tables that have no sample."""
+    failed: Collection[str] = ()
+    """The tables whose comparison failed in the owner's own region."""
 
 
 class Confirmation(NamedTuple):
@@ -63,9 +66,21 @@ def handing_over(view: View, region: str) -> dict[str, ScopeState]:
 
 
 def should_compare_again(view: View, scopes: list[str], found: Comparison, now: float) -> bool:
-    """Whether items that differ still have time to replicate."""
+    """Whether there is still time for items to replicate, or for a failed comparison to work."""
     drained_at = max(view.states[scope].ends_at or 0 for scope in scopes)
-    return bool(found.different) and now < drained_at + COMPARE_SECONDS
+    return bool(found.different or found.failed) and now < drained_at + COMPARE_SECONDS
+
+
+def last_word(found: Comparison, is_owner_broken: bool, was_behind: Collection[str]) -> Comparison:
+    """What to go by when the time for comparing is over.
+
+    A broken owner cannot compare, and a handover is the cure for it. Its tables count as having no
+    sample. A table with no sample counts as different if the monitor last found it to be behind.
+    """
+    excused = found.failed if is_owner_broken else ()
+    uncompared = {*found.uncompared, *excused}
+    different = {*found.different, *uncompared.intersection(was_behind)}
+    return Comparison(different, uncompared - different, set(found.failed) - uncompared)
 
 
 def causes_to_abandon(
@@ -77,9 +92,12 @@ def causes_to_abandon(
     there would be two writers if this region wrote again.
     """
     causes = dict.fromkeys(confirmation.unconfirmed, confirmation.cause)
-    if not found.different:
+    if found.different:
+        cause = f"The latest writes to {named(found.different)} were not found in {successor}."
+    elif found.failed:
+        cause = f"The latest writes to {named(found.failed)} could not be read, to compare them."
+    else:
         return causes
-    cause = f"The latest writes to {named(found.different)} were not found in {successor}."
     return {scope: cause for scope in scopes if scope not in confirmation.overruled} | causes
 
 

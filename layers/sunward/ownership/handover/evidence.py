@@ -53,6 +53,11 @@ class Evidence:
         if answer.unconfirmed:
             raise SuccessorNotReady(answer.cause)
 
+    def is_owner_broken(self, view: View) -> bool:
+        """Whether this region's own API fails its probe."""
+        address = view.addresses.get(self.store.region)
+        return not address or bool(self.peers.write_fault(self.store.region, address.url))
+
     def confirm(self, view: View, scopes: Collection[str], successor: str) -> Confirmation:
         """Raise each scope's epoch, and wait until the successor's control table shows the change.
 

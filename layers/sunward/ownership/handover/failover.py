@@ -4,13 +4,10 @@ import math
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
-import orjson
-
 from sunward.ownership import (
     FAILOVER_INTERVAL,
     Heartbeat,
     QuorumRow,
-    RegionRow,
     ScopeState,
     View,
     lag_behind,
@@ -46,8 +43,7 @@ def heartbeat_of(view: View, region: str, now: float) -> Heartbeat:
     """The heartbeat that the viewing `region` should write now."""
     owners = {state.owner for state in view.states.values()} - {region}
     lags = {owner: round(lag_behind(view, owner), 1) for owner in sorted(owners)}
-    behind = orjson.loads(view.rows.get((region, RegionRow.MONITOR), {}).get("behind", "{}"))
-    return Heartbeat(now, lags, behind)
+    return Heartbeat(now, lags, view.behind(region))
 
 
 def watched_rows(view: View) -> dict[str, QuorumRow]:

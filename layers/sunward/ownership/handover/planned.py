@@ -127,6 +127,8 @@ class PlannedHandovers:
         found = self._evidence.peers.compare(view, scopes, successor)
         if decisions.should_compare_again(view, scopes, found, self._clock.time()):
             return None
+        is_broken = bool(found.failed) and self._evidence.is_owner_broken(view)
+        found = decisions.last_word(found, is_broken, view.behind(self._region).get(successor, ()))
         confirmation = self._evidence.confirm(view, scopes, successor)
         causes = decisions.causes_to_abandon(scopes, successor, found, confirmation)
         latest, uncompared = self._store.read(), decisions.named(found.uncompared) or None
