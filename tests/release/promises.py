@@ -9,6 +9,8 @@ CONFIGS = HERE / "configs"
 
 _COUNTERS = ("> step > N", "> revision > N")
 """Attributes whose values may rise, because a later release's handover may take more steps."""
+_DEMANDS = ("> required", "> required arguments")
+"""What a command demands of its user, which may fall."""
 
 
 def promised(file, part):
@@ -21,7 +23,7 @@ def assert_kept(found, file, part):
 
 
 def differences(found, expected, path=""):
-    """An object may gain members, at any depth, and a counter may rise. Nothing else may differ."""
+    """An object may gain members, a counter may rise and a demand may fall. Nothing else."""
     if isinstance(expected, dict) and isinstance(found, dict):
         for name, part in expected.items():
             if name in found:
@@ -34,6 +36,9 @@ def differences(found, expected, path=""):
     elif path.endswith(_COUNTERS) and type(found) is type(expected):
         if int(found) < int(expected):
             yield f"{path} was {expected}, and is only {found}"
+    elif path.endswith(_DEMANDS) and isinstance(expected, int):
+        if found > expected:
+            yield f"{path} was {expected}, and is now {found}"
     elif found != expected or isinstance(found, bool) != isinstance(expected, bool):
         yield f"{path} was {expected!r}, and is {found!r}"
 

@@ -6,6 +6,7 @@ regions upgrade one at a time.
 
 import re
 from contextlib import closing
+from itertools import product
 
 import pytest
 
@@ -13,7 +14,7 @@ import sunward
 from tests.release.promises import CONFIGS, assert_kept, promised
 from tests.support.configs import config_from
 from tests.support.region import MotoRegion
-from tests.support.world import DOWN, EU, World, change
+from tests.support.world import DOWN, EU, US, World, change
 
 ORDERS = "/tables/orders/items"
 BY_STATUS = "/tables/orders/indexes/by-status/items?key=new"
@@ -85,10 +86,18 @@ def drain(world):
 
 
 def force(world):
+    """The old owner is not told directly, as release 0.2.0 could not be."""
+    world.us.gateway = lambda request, serve: DOWN if request.method == "POST" else serve()
     change(world.eu, "force", scopes=["primary"])
 
 
 def switch_on(world):
+    """Each region takes the other for release 0.2.0, which reads the count of heartbeats."""
+    for replica, region in product(world.regions, (US, EU)):
+        key = {"region": {"S": region}, "row": {"S": "address"}}
+        replica.boto3.update_item(
+            TableName="shop.control", Key=key, UpdateExpression="REMOVE has_heartbeat"
+        )
     world.us.watch(12)
 
 

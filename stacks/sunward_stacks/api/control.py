@@ -33,6 +33,7 @@ def control_function(
     It runs outside the VPC, so that a handover needs neither the cache nor the NAT gateways.
     """
     scope = Construct(region, "Control")
+    others = config.other_regions(Stack.of(scope).region)
     policy = (
         control_table_reading(scope, config),
         *control_table_writing(scope, config),
@@ -40,7 +41,7 @@ def control_function(
         iam.PolicyStatement(actions=["cloudwatch:GetMetricData"], resources=["*"]),
         # To check a successor before a handover, and to pass on the news of forced handovers.
         *peer_access(scope, config, _paths(Route.STATUS, Route.TERMS, Route.TELL_TERMS)),
-        invoke_access(scope, config.regions, _paths(Route.PROBE)),
+        *(invoke_access(scope, [each], _paths(Route.PROBE)) for each in others),
         *_witness_access(config),
     )
     function = factory.function(scope, "Handler", Function.CONTROL, policy)
@@ -67,11 +68,10 @@ def _witness_access(config: Config) -> Iterator[iam.PolicyStatement]:
         )
 
 
-def let_compare_items(control: lambda_.Function, config: Config, api: apigateway.RestApi) -> None:
-    """Lets the control function call this region's route that compares items between regions."""
-    if config.forwards:
-        region, paths = Stack.of(api).region, Route.COMPARE.policy_paths()
-        control.add_to_role_policy(invoke_access(api, [region], paths, api.rest_api_id))
+def let_call_own_api(control: lambda_.Function, config: Config, api: apigateway.RestApi) -> None:
+    """Lets the control function probe this region, and have it compare items with another."""
+    paths = _paths(Route.PROBE, Route.COMPARE) if config.forwards else _paths(Route.PROBE)
+    control.add_to_role_policy(invoke_access(api, [Stack.of(api).region], paths, api.rest_api_id))
 
 
 def watcher_function(

@@ -10,7 +10,7 @@ from constructs import Construct
 from sunward.config import Config
 from sunward.config.schema import API_URL_OUTPUT
 from sunward.protocol import Function
-from sunward_stacks.api import AccountLoggingRole, Gateway, enrol, let_compare_items
+from sunward_stacks.api import AccountLoggingRole, Gateway, enrol, let_call_own_api
 from sunward_stacks.front_door import (
     Balancers,
     add_domains,
@@ -39,7 +39,7 @@ def add_api(
     logging = AccountLoggingRole(gateway, api)
     alarms.count_server_errors("Regional", gateway.access_logs)
     control = functions.by_kind[Function.CONTROL]
-    let_compare_items(control, config, api)
+    let_call_own_api(control, config, api)
     enrol(scope, aliases, api)
     publish(scope, API_URL_OUTPUT, api.url, "This region's API")
 

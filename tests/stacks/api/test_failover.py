@@ -2,7 +2,7 @@
 
 import pytest
 
-from sunward.protocol import WATCH_SECONDS
+from sunward.protocol import WATCH_OVERTIME, WATCH_SECONDS
 from tests.stacks.templates import ACCOUNT, ROOT, Deployment
 from tests.support.configs import config_from
 
@@ -27,7 +27,7 @@ def test_only_the_quorum_table_and_strong_tables_are_strong_and_have_the_witness
     strong = "STRONG", [{"Region": "us-west-2"}]
     assert found == {
         **dict.fromkeys(("shop.quorum", "shop-balances"), strong),
-        **dict.fromkeys(("shop.control", "shop-orders"), (None, None)),
+        **dict.fromkeys(("shop.control", "shop.receipts", "shop-orders"), (None, None)),
     }
     assert {each["Region"] for each in tables(automatic)["shop.quorum"]["Replicas"]} == {*REGIONS}
     assert "us-west-2" not in {stack.region for stack in automatic.stacks.values()}
@@ -71,6 +71,15 @@ def test_the_watcher_can_move_ownership_and_reach_no_item(automatic):
     assert "VpcConfig" not in watcher
 
 
+def test_the_monitor_may_call_the_witnesss_region_and_an_alarm_watches_it(automatic):
+    stack = automatic.first
+    statements = stack.statements(stack.function("control"))
+    (call,) = (each for each in statements if each["Action"] == "dynamodb:DescribeLimits")
+    assert call["Condition"] == {"StringEquals": {"aws:RequestedRegion": "us-west-2"}}
+    witness = {"Name": "region", "Value": "us-west-2"}
+    assert any(witness in each.get("Dimensions", ()) for each in stack.all("CloudWatch::Alarm"))
+
+
 def test_a_watcher_starts_each_minute_and_outlasts_the_start_of_the_next(automatic):
     stack = automatic.first
     watcher = stack.function("watcher")
@@ -78,7 +87,7 @@ def test_a_watcher_starts_each_minute_and_outlasts_the_start_of_the_next(automat
         r for r in stack.all("Events::Rule") if stack.invoked(r["Targets"][0]["Arn"]) == watcher
     ]
     assert rule["ScheduleExpression"] == "rate(1 minute)"
-    assert 60 + 20 < WATCH_SECONDS < watcher["Timeout"] - 10
+    assert 60 + 20 < WATCH_SECONDS < watcher["Timeout"] - WATCH_OVERTIME - 10
     assert stack.one("Lambda::EventInvokeConfig")["MaximumRetryAttempts"] == 0
 
 

@@ -14,10 +14,12 @@ def routes_out(stack, subnets):
     return [route for route in stack.all("EC2::Route") if route["RouteTableId"] in tables]
 
 
-def test_a_forwarder_may_call_only_the_protocol_route_of_other_regions(sandbox):
+def test_a_forwarder_may_call_only_the_protocol_and_the_routes_that_record_nothing_it_says(sandbox):
     stack = sandbox.regions["us-east-1"]
     assert stack.grants(stack.function("api"), "execute-api") == {
         f"arn:aws:execute-api:eu-west-1:{ACCOUNT}:*/v1/POST/dynamodb": {"Invoke"},
+        f"arn:aws:execute-api:eu-west-1:{ACCOUNT}:*/v1/GET/terms": {"Invoke"},
+        f"arn:aws:execute-api:us-east-1:{ACCOUNT}:*/v1/POST/terms/check": {"Invoke"},
     }
 
 
@@ -27,10 +29,13 @@ def test_an_owner_may_ask_for_its_successors_status_behind_any_front_door(exampl
     owner, *others = example(name).regions.values()
     grants = owner.grants(owner.function("control"), "execute-api")
     own = owner.follow(owner.one("Custom::SunwardEnrolment")["Url"]).ref
-    assert grants.pop(f"arn:aws:execute-api:{owner.region}:{ACCOUNT}:{own}/v1/POST/compare")
+    for route in ("POST/compare", "GET/probe"):
+        assert grants.pop(f"arn:aws:execute-api:{owner.region}:{ACCOUNT}:{own}/v1/{route}")
+    routes = "GET/admin/control/status", "GET/probe", "GET/terms", "POST/admin/control/terms"
     assert grants == {
-        f"arn:aws:execute-api:{other.region}:{ACCOUNT}:*/v1/GET/admin/control/status": {"Invoke"}
+        f"arn:aws:execute-api:{other.region}:{ACCOUNT}:*/v1/{route}": {"Invoke"}
         for other in others
+        for route in routes
     }
     for other in others:
         api = other.follow(other.one("Custom::SunwardEnrolment")["Url"])
@@ -39,8 +44,10 @@ def test_an_owner_may_ask_for_its_successors_status_behind_any_front_door(exampl
 
 
 def test_where_any_region_writes_none_may_forward(production):
-    for module in ("api", "control"):
-        assert production.first.grants(production.first.function(module), "execute-api") == {}
+    stack = production.first
+    assert stack.grants(stack.function("api"), "execute-api") == {}
+    controls = stack.grants(stack.function("control"), "execute-api")
+    assert {arn.partition("/v1/")[2] for arn in controls} == {"GET/probe"}
 
 
 def test_functions_reach_other_regions_through_a_nat_gateway_and_the_cache_reaches_nothing(stack):
@@ -74,6 +81,7 @@ def test_a_tick_each_minute_finishes_handovers_without_the_vpc(stack):
     assert rule["ScheduleExpression"] == "rate(1 minute)"
     assert [(stack.invoked(each["Arn"]), each["Input"]) for each in rule["Targets"]] == [
         (control, '{"task":"tick"}'),
+        (control, '{"task":"terms"}'),
         (control, '{"task":"monitor"}'),
     ]
     assert "VpcConfig" not in control
