@@ -157,7 +157,7 @@ def _read(description: str, schema: Json, **more_headers: Json) -> Json:
         Header.REGION: {"schema": _TEXT, "description": "The region whose table served it."},
         Header.STALE: {
             "schema": {"type": "string", "enum": ["possible"]},
-            "description": "It may lack a write that this region has just forwarded.",
+            "description": "It may lack a forwarded write, or this region is cut off.",
         },
         **more_headers,
     }

@@ -181,7 +181,7 @@ class PipelineBuilder:
             following,
             tables,
             self._scopes,
-            self.ownership,
+            self._fence,
             self._forwarder,
             markers,
             self._region,

@@ -115,12 +115,11 @@ class OwnWrites:
 
 
 def _is_from_the_writer(reply: Reply, met: Met) -> bool:
-    """Whether the region that took the writes answered, from somewhere that must reflect them.
+    """Whether the region that took the writes answered through its Valkey, which reflects them.
 
-    Its Valkey does so at once, and its table within moments. A memory tier might not.
+    A memory tier might not, and nor might DAX or an eventual read of the table.
     """
-    is_settled = reply.cache != "bypass" or not met.is_recent
-    return met.regions == {reply.region} and is_settled and not reply.from_memory
+    return met.regions == {reply.region} and reply.cache != "bypass" and not reply.from_memory
 
 
 def _index(request: Request) -> tuple[str, str] | None:

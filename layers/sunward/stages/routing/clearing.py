@@ -13,7 +13,7 @@ from sunward.core.errors import is_outage
 from sunward.core.pipeline import Request, Stage
 from sunward.core.schema import Table
 from sunward.core.shared import LONGEST_MARK_SECONDS, Mark, Markers, Revision
-from sunward.ownership import Ownership, ScopeState
+from sunward.ownership import ScopeState
 from sunward.stages.routing.comparison import Comparison
 from sunward.stages.routing.forwarder import Forwarder
 
@@ -28,7 +28,6 @@ FORMER_OWNER_PAUSE = 30.0
 class MarkClearer:
     replica: Stage
     tables: Mapping[str, Table]
-    ownership: Ownership
     forwarder: Forwarder
     markers: Markers
     region: str
@@ -100,5 +99,5 @@ class MarkClearer:
 
         It is also true if that region has never written such a row, as then none may ever come.
         """
-        heard_at = self.ownership.view(request.context).heard_from(mark.region)
+        heard_at = self.forwarder.ownership.view(request.context).heard_from(mark.region)
         return heard_at is None or heard_at >= mark.written_at

@@ -13,6 +13,9 @@ from sunward.core.versions import version_of
 MAX_KEYS = 100
 """The most keys that one read compares in each table. Later reads compare the rest."""
 
+PAGE_ITEMS = 500
+"""The most items that one read compares, of a partition that is marked as a whole."""
+
 Send = Callable[[Request], Reply]
 
 
@@ -70,6 +73,7 @@ class Comparison:
             "KeyConditionExpression": "#key = :key",
             "ExpressionAttributeNames": {"#key": name},
             "ExpressionAttributeValues": {":key": value},
+            "Limit": PAGE_ITEMS,
             **({"ExclusiveStartKey": mark.after} if mark.after else {}),
         }
         pages = [reply.response for reply in self._read_both("Query", query)]

@@ -24,7 +24,7 @@ from sunward.core.pipeline import Meter, Params, Reply, Request, Stage
 from sunward.core.schema import Table
 from sunward.core.shared import Mark, Markers
 from sunward.core.sockets import until
-from sunward.ownership import Ownership, Scope, Scopes
+from sunward.ownership import Fence, Scope, Scopes
 from sunward.stages.routing.clearing import MarkClearer
 from sunward.stages.routing.forwarder import Forwarder
 from sunward.stages.routing.split import send_split_batch
@@ -101,7 +101,7 @@ class MarkedReadStage:
     tables: Mapping[str, Table]
     """By physical name."""
     scopes: Scopes
-    ownership: Ownership
+    ownership: Fence
     forwarder: Forwarder
     markers: Markers
     region: str
@@ -111,13 +111,7 @@ class MarkedReadStage:
     def __post_init__(self) -> None:
         self._owner_reads = OwnerReads(self.clock)
         self._clearer = MarkClearer(
-            self.following,
-            self.tables,
-            self.ownership,
-            self.forwarder,
-            self.markers,
-            self.region,
-            self.clock,
+            self.following, self.tables, self.forwarder, self.markers, self.region, self.clock
         )
 
     def send(self, request: Request) -> Reply:

@@ -151,6 +151,47 @@ def test_a_write_of_unknown_outcome_is_never_sent_again(world, connect):
     assert (calls(world.us), calls(world.eu)) == (["GetItem", "PutItem"], [])
 
 
+class TestARegionThatIsDown:
+    """It would take a write and never answer, which a 504 stands for here."""
+
+    HUNG = HttpResponse(504, {}, b"")
+
+    def refuse(self, world):
+        """Makes the owner hang for this client, while the other region refuses cleanly."""
+        world.us.gateway = lambda request, serve: (
+            DOWN if "Sunward-Waited" in request.headers else self.HUNG
+        )
+
+    def test_it_is_sent_no_write_so_a_clean_refusal_stays_one(self, world, connect):
+        self.refuse(world)
+        client = connect(world.urls, choose="order")
+        for _ in range(2):
+            with pytest.raises(ClientError, match="RegionUnavailableException"):
+                write(client)
+
+    def test_another_regions_refusal_casts_doubt_on_an_old_health_check(self, world, connect):
+        world.eu.gateway = lambda request, serve: DOWN if request.path == "/owners" else serve()
+        client = connect(world.urls[::-1], choose="order")
+        read(client)
+        self.refuse(world)
+        with pytest.raises(ClientError, match="RegionUnavailableException"):
+            write(client)
+
+    def test_a_client_with_one_region_waits_for_it_to_pass_a_check(self, world, connect):
+        client = connect(world.urls[0])
+        world.us.gateway = lambda *_: self.HUNG
+        with pytest.raises(ClientError, match=r"RegionUnavailableException.*it is down"):
+            write(client)
+        assert calls(world.us) == []
+        world.us.gateway = lambda request, serve: serve()
+        assert write(client) == US
+
+    def test_a_region_that_only_refuses_the_health_route_is_not_down(self, world, connect):
+        denied = HttpResponse(403, {}, b"{}")
+        world.us.gateway = lambda request, serve: denied if request.path == "/health" else serve()
+        assert write(connect(world.urls[0])) == US
+
+
 def test_a_signed_in_client_renews_and_follows_a_handover(homes, connect):
     issued = []
 

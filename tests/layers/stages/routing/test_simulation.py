@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from sunward.stages.cache import CacheMarkers, CacheStage, invalidation, scripts
-from sunward.stages.routing import Forwarder, MarkedReadStage, marked, split
+from sunward.stages.routing import Forwarder, MarkedReadStage, comparison, marked, split
 from tests.layers.stages.routing.simulation import Simulation, Stale
 from tests.support.scheduler import play_seeds
 
@@ -58,7 +58,7 @@ CHANGES = {
         Forwarder.send,
         "    try:\n",
         "    if request.operation in WRITES:\n"
-        "        self.markers.mark(request)\n"
+        "        self.markers.mark(request, owner)\n"
         "        return transport.send(request)\n"
         "    try:\n",
     ),
@@ -69,8 +69,13 @@ CHANGES = {
     ),
     "the partition is not marked": (
         CacheMarkers.mark,
-        "tokens.append(self._keys.partition(",
-        "str(self._keys.partition(",
+        "[0], partition):",
+        "[0],):",
+    ),
+    "a mark is cleared though the items differ": (
+        comparison.Comparison._compare_items,
+        " or theirs[at] != ours.get(at)",
+        "",
     ),
     "a read that bypasses the cache does not look": (
         marked._may_be_marked,
@@ -78,7 +83,7 @@ CHANGES = {
         "",
     ),
     "a read that cannot ask the owner does not say so": (
-        MarkedReadStage._possibly_stale,
+        MarkedReadStage._flagged,
         "may_be_stale = True",
         "may_be_stale = False",
     ),
@@ -96,6 +101,15 @@ def test_a_read_goes_stale_if(play, rewrite, change):
 @pytest.mark.mutation
 def test_a_read_goes_stale_if_a_claim_does_not_look_for_the_marker(play, monkeypatch):
     for name in ("_CLAIM_AS_TOLD", "_CLAIM_ASKING"):
-        monkeypatch.setattr(scripts, name, getattr(scripts, name).replace("KEYS[4]", "KEYS[3]"))
+        monkeypatch.setattr(scripts, name, getattr(scripts, name).replace("~= '1'", "== ''"))
+    with pytest.raises(Stale):
+        play(1000)
+
+
+@pytest.mark.mutation
+def test_a_read_goes_stale_if_a_key_that_was_marked_again_is_cleared(play, monkeypatch):
+    by_key = invalidation._REVISE.replace("revised[ARGV[at]]", "revised[ARGV[at]:match('%S+ %S+')]")
+    by_key = by_key.replace("revised[line]", "revised[line:match('%S+ %S+')]")
+    monkeypatch.setattr(invalidation, "_REVISE", by_key)
     with pytest.raises(Stale):
         play(1000)
