@@ -75,7 +75,7 @@ def test_on_then_a_failover_then_off(deployed, deploy, caller, config):
         read = caller.send(region, "GET", "/tables/balances/items/ada?consistent=true")
         assert read.headers["ETag"].startswith(f'"{region}.')
 
-    with deployed.without_grant(owner, "api", "dynamodb:GetItem"):
+    with deployed.without_grant(owner, "api", "dynamodb:PutItem"):
         start_watcher(deployed, standby)
         wait_for(standby, lambda: writer(standby))
     assert first_writer(owner) == standby

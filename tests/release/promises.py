@@ -33,14 +33,16 @@ def differences(found, expected, path=""):
     elif isinstance(expected, list) and isinstance(found, list) and len(found) == len(expected):
         for position, pair in enumerate(zip(found, expected, strict=True)):
             yield from differences(*pair, f"{path} > {position}")
-    elif path.endswith(_COUNTERS) and type(found) is type(expected):
-        if int(found) < int(expected):
-            yield f"{path} was {expected}, and is only {found}"
-    elif path.endswith(_DEMANDS) and isinstance(expected, int):
-        if found > expected:
-            yield f"{path} was {expected}, and is now {found}"
-    elif found != expected or isinstance(found, bool) != isinstance(expected, bool):
+    elif not _is_kept(found, expected, path):
         yield f"{path} was {expected!r}, and is {found!r}"
+
+
+def _is_kept(found, expected, path):
+    if path.endswith(_COUNTERS) and type(found) is type(expected):
+        return int(found) >= int(expected)
+    if path.endswith(_DEMANDS) and isinstance(expected, int):
+        return found <= expected
+    return found == expected and isinstance(found, bool) == isinstance(expected, bool)
 
 
 def as_set(names):

@@ -53,15 +53,15 @@ class ProbeAnswers:
     """None unless the cache is a Valkey that is `required_for_writes`."""
     clock: Clock
 
-    def reaches_table(self) -> bool:
+    def reaches_table(self, *harmless: type[ClientError]) -> bool:
         """Whether the first table can be read, both directly and through DAX if there is one.
 
         Valkey is not checked, because reads succeed without it.
         """
-        if not _works(partial(self._read, self.dynamodb, _TABLE_SECONDS)):
+        if not _works(partial(self._read, self.dynamodb, _TABLE_SECONDS), *harmless):
             return False
         through_dax = partial(self._read, self.pipeline, _DAX_SECONDS)
-        return not self.settings.engine.is_proxy or _works(through_dax)
+        return not self.settings.engine.is_proxy or _works(through_dax, *harmless)
 
     def check_writes(self) -> Findings:
         """Try a write of each table, and whatever else a write needs.
@@ -96,11 +96,11 @@ class ProbeAnswers:
         return call.answer(200, orjson.dumps(answer), headers={"Cache-Control": "no-store"})
 
     def _needs(self) -> dict[str, Callable[[], bool | None]]:
-        """The check of each thing that every write needs, by what fails without it."""
+        """The check of each thing that an owner needs, by what fails without it."""
         needs = {
             "read who owns what": self.read_owners and partial(_works, self.read_owners),
             "reach its cache, which writes require": self.reaches_cache,
-            "reach DAX": self._reaches_dax if self.settings.engine.is_proxy else None,
+            "read its first table": self._serves_reads,
         }
         return {need: check for need, check in needs.items() if check}
 
@@ -126,9 +126,9 @@ class ProbeAnswers:
             return is_throttle(error)
         return True
 
-    def _reaches_dax(self) -> bool:
-        """Whether DAX answers a read. The table that is read may be one that a deploy removes."""
-        return _works(partial(self._read, self.pipeline, _DAX_SECONDS), TableNotFound, AccessDenied)
+    def _serves_reads(self) -> bool:
+        """As `reaches_table`, except that a deploy may be removing the table that is read."""
+        return self.reaches_table(TableNotFound, AccessDenied)
 
     def _read(self, stage: Stage, seconds: float) -> None:
         table = next(iter(self.settings.tables.values()))

@@ -40,7 +40,7 @@ def test_each_metric_that_an_alarm_watches_is_written_when_its_fault_occurs(
         world.eu.task("monitor")
         change(world.eu, "force", scopes=["primary"])
         world.eu.task("monitor")
-        world.eu.wire.intercept = lambda name, _: name == "GetItem" and 1 / 0
+        world.eu.wire.intercept = lambda _, params: params["TableName"] == "shop-users" and 1 / 0
         world.eu.get("/tables/users/items/bob")
         world.eu.wire.intercept = None
         server.kill()
