@@ -30,6 +30,10 @@ from tests.support.world import EU, ONE_REGION, US, World, change
 
 CONFIG = config_from((CONFIGS / "varied.toml").read_text().replace('"varied"', '"shop"'))
 PEER = f"arn:aws:execute-api:{US}:{ACCOUNT}:*/v1/POST/dynamodb"
+TERMS = {
+    f"arn:aws:execute-api:{US}:{ACCOUNT}:*/v1/GET/terms",
+    f"arn:aws:execute-api:{EU}:{ACCOUNT}:*/v1/POST/terms/check",
+}
 PYTHON_3_11 = {"runtime": lambda_.Runtime.PYTHON_3_11}
 
 
@@ -124,7 +128,7 @@ def test_a_reader_may_write_no_table_and_forward_only_reads(built):
         "PartiQLSelect",
     }
     forwards = {f"{PEER}/{each}" for each in (*reads, "TransactGetItems")}
-    assert built.own.grants(reader, "execute-api").keys() == forwards
+    assert built.own.grants(reader, "execute-api").keys() == forwards | TERMS
 
 
 def test_a_grant_of_one_table_holds_in_dynamodb_in_forwards_and_in_the_cache(built):
@@ -132,11 +136,28 @@ def test_a_grant_of_one_table_holds_in_dynamodb_in_forwards_and_in_the_cache(bui
     for holder in (built.own.function("clerk"), {"Role": task["TaskRoleArn"]}):
         tables = {arn.split("/")[1] for arn in built.own.grants(holder, "dynamodb")}
         assert tables == {"shop-orders", "shop.control", "shop.quorum", "shop.receipts"}
-        assert built.own.grants(holder, "execute-api").keys() == {f"{PEER}/*/orders"}
+        assert built.own.grants(holder, "execute-api").keys() == {f"{PEER}/*/orders", *TERMS}
         assert built.own.grants(holder, "kms").keys() == {CONFIG.tables["orders"].kms_keys[EU]}
         users = [arn for arn in built.own.grants(holder, "elasticache") if ":user:" in arn]
         assert [arn.rpartition(":")[2] for arn in users] == [confined_user(built)["UserId"]]
     assert confined_user(built).ref in built.sunwards.one("ElastiCache::UserGroup")["UserIds"]
+
+
+def test_a_grant_of_one_table_may_write_receipts_for_that_table_alone(built):
+    def on_receipts(name):
+        statements = built.own.statements(built.own.function(name))
+        return {
+            each["Action"]: each.get("Condition")
+            for each in statements
+            if str(each["Resource"]).endswith("/shop.receipts")
+        }
+
+    attributes = ["token", "scope", "at", "expires", "table:shop-orders"]
+    assert on_receipts("clerk") == {
+        "dynamodb:GetItem": None,
+        "dynamodb:PutItem": {"ForAllValues:StringEquals": {"dynamodb:Attributes": attributes}},
+    }
+    assert "receipts" not in str(built.own.statements(built.own.function("reader")))
 
 
 def confined_user(built):

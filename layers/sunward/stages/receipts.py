@@ -72,19 +72,21 @@ class ReceiptStage:
             return self.following.send(request)
         request = request.with_params(with_token(request.params))
         try:
-            receipt = self._receipt_for(request.unstamped or request.params, request.params)
+            receipt = self._receipt_for(request)
         except Malformed:
             receipt = None
         if not receipt:
             return self.following.send(request)
         return _Attempt(self.following, request, self.table.name, receipt, self.region).send()
 
-    def _receipt_for(self, asked: Params, sent: Params) -> "_Receipt | None":
+    def _receipt_for(self, request: Request) -> "_Receipt | None":
         """The transaction's receipt. None if it has no room, or if its items have no owner."""
+        asked = request.unstamped or request.params
         scope = next(iter(self.scopes.split(_OPERATION, asked)))
         if scope is None or len(asked["TransactItems"]) >= MAX_ACTIONS:
             return None
-        parts = zip(RECEIPT_KEY, (_digest(sent["ClientRequestToken"]), scope), strict=True)
+        token = _digest([request.token_owner, request.params["ClientRequestToken"]])
+        parts = zip(RECEIPT_KEY, (token, scope), strict=True)
         digest = {"S": _digest(asked["TransactItems"])}
         return _Receipt(
             key={name: {kind: value} for (name, kind), value in parts},

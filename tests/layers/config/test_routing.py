@@ -4,6 +4,7 @@ from tests.layers.config.test_loading import refusal
 from tests.support.world import ONE_REGION, YOUR_REGION
 
 OWN_WRITES = f"routing.read_your_writes = 10\n{ONE_REGION}"
+RECEIPTS = f"routing.transaction_receipts = true\n{ONE_REGION}"
 SCHEDULE = ONE_REGION + '[routing.schedule]\ntime_zone = "UTC"\nmoves = {"08:00" = "eu-west-1"}'
 
 
@@ -19,6 +20,10 @@ SCHEDULE = ONE_REGION + '[routing.schedule]\ntime_zone = "UTC"\nmoves = {"08:00"
         (OWN_WRITES, "regions", 'cache.engine = "dax"\nregions', "tracks writes in Valkey"),
         (OWN_WRITES, "regions", 'routing.write_mode = "any-region"\nregions', "means nothing"),
         (OWN_WRITES, "= 10", "= 61", "60"),
+        (RECEIPTS, "regions", 'routing.write_mode = "any-region"\nregions', "means nothing"),
+        (RECEIPTS, ', "eu-west-1"', "", "means nothing with one region"),
+        (ONE_REGION, "[tables.users]", '[tables."shop.receipts"]', "receipts table: rename"),
+        (ONE_REGION, "[tables.users]", '[tables.users]\nexisting = "shop.receipts"', "keep one"),
         (
             ONE_REGION,
             'sort_key = "orderId"',
