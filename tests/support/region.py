@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from contextlib import nullcontext
 from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from sunward.runtime.settings import parse_settings
 from sunward_cli.local.gateway import DEVELOPER, proxy_event, proxy_response
 from sunward_cli.local.http.messages import HttpRequest
 from sunward_cli.tables import receipts_table_definition, table_definitions
+from sunward_lambdas.compare import TableComparison
 from sunward_lambdas.handlers import admin, api, invalidator
 from tests.support.answers import answer
 from tests.support.clock import FakeClock, on_clock
@@ -69,6 +71,8 @@ class MotoRegion:
         self.session = get_session()
         self.seconds_left = 28
         self.caller = DEVELOPER
+        self.compares_scans = False
+        """Items replicate only if a test copies them, so a scan would stop most handovers."""
         self.wire = Wiretap(self.session.get_component("event_emitter"))
         self._intercept(self.session.get_component("event_emitter"))
         self.lambda_ = lambda run: run()
@@ -124,7 +128,9 @@ class MotoRegion:
         event = proxy_event(request)
         event["requestContext"]["identity"]["userArn"] = caller
         event["requestContext"]["requestTimeEpoch"] = int(self.clock.time() * 1000)
-        return proxy_response(self.handler_for(request.target)(event, self))
+        blind = mock.patch.object(TableComparison, "compare_scans", return_value=None)
+        with blind if request.path == "/compare" and not self.compares_scans else nullcontext():
+            return proxy_response(self.handler_for(request.target)(event, self))
 
     def get(self, target, **headers):
         return self.request("GET", target, headers=headers)

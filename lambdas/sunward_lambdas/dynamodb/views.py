@@ -25,6 +25,7 @@ from sunward.protocol import (
     OPERATIONS,
     Code,
     Header,
+    Route,
     TooDeep,
     WrongType,
     missing_members,
@@ -90,7 +91,8 @@ class DynamoDBViews:
         if not (names := tables_in(request.params)):
             message = "The request, or a part of it, names no table."
             raise self._refusal(request, InvalidRequest, message)
-        self._check_tables(call, request, names, within)
+        if not _compares_receipts(call, request, names):
+            self._check_tables(call, request, names, within)
         self._refuse_unusual_keys(request.operation, request.params)
         try:
             if request.operation in WRITES:
@@ -127,6 +129,17 @@ class DynamoDBViews:
                 if _UNUSUAL_NUMBER.search(write.attributes.get(name, {}).get("N", "")):
                     detail = f"The key {quoted(name)} is not spelt as a plain number."
                     raise Problem(Code.INVALID_KEY, detail, "Use 0 to 9, and a short exponent.")
+
+
+def _compares_receipts(call: Call, request: Request, names: list[str]) -> bool:
+    """Whether this is another region's read of receipts, for a handover.
+
+    It must come to /dynamodb itself, which no narrow grant or read-only grant allows.
+    """
+    receipts = call.settings.receipts
+    is_read = request.is_comparison and request.operation in ("BatchGetItem", "Scan")
+    is_whole_route = call.event["path"] == Route.DYNAMODB.path
+    return bool(receipts and names == [receipts.name] and is_read and is_whole_route)
 
 
 def _parsed(call: Call, shape: Any) -> Params:

@@ -22,6 +22,7 @@ from sunward.core.options import (
 )
 from sunward.core.receipts import RECEIPT_KEY
 from sunward.core.schema import Index, KeyAttribute, Table
+from sunward.core.values import Item
 from sunward.core.wire import to_base64
 from sunward.protocol import EVERYTHING, TICK_SECONDS, Grant, split_tables
 
@@ -121,6 +122,15 @@ class Settings(NamedTuple):
     def awaited_tables(self) -> dict[str, Table]:
         """The tables that a planned handover waits for: the eventual ones, and the receipts."""
         return self.eventual_tables | ({self.receipts.name: self.receipts} if self.receipts else {})
+
+    def scope_of(self, table: Table, item: Item) -> str | None:
+        """The scope of an item, or of a receipt. None if the item has no owner."""
+        from sunward.ownership import Scopes
+
+        if table is self.receipts:
+            return str(item[RECEIPT_KEY[1].name]["S"])
+        partition = item[table.partition_key.name]
+        return None if table.is_strong else Scopes(self.routing.homes, {}).home(partition)
 
     @property
     def read_your_writes(self) -> float:

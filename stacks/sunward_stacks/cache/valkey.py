@@ -26,6 +26,7 @@ _PORT = 6379
 # checks each command in a script against the user's permissions.
 _TO_READ = "-@all +@connection -@dangerous +cluster|slots +info +get +mget +eval"
 _TO_WRITE = "+set +del +unlink +scan +time +pexpireat +persist +incrby +pexpire"
+_TO_SAMPLE = "+zadd +zrem +zmscore +zrange +zremrangebyrank"
 
 
 class ValkeyResources(Construct):
@@ -146,6 +147,8 @@ class ValkeyResources(Construct):
     ) -> elasticache.CfnUser:
         """Adds a cache user. `keys` are the patterns of the keys that it may use."""
         commands = [_TO_READ] if read_only else [_TO_READ, _TO_WRITE]
+        if user_id == self._user_id:  # only Sunward's functions keep the keys of recent writes
+            commands.append(_TO_SAMPLE)
         user = elasticache.CfnUser(
             self,
             id,

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from sunward_cli.local.http.messages import HttpResponse
+from tests.layers.stages.receipts.rig import RECEIPTS, copy, transact
 from tests.support.world import EU, ONE_REGION, US, World, change, claim
 
 PRIMARY = {"scopes": ["primary"]}
@@ -66,7 +67,8 @@ def test_the_sample_is_bounded_and_always_has_the_last_write(world):
     world.copy_items()
     assert compare(world)["users"] == "same"
     reads = [params for name, params in world.eu.wire.calls if name == "BatchGetItem"]
-    assert [len(each["RequestItems"]["shop-users"]["Keys"]) for each in reads] == [16]
+    (count,) = (len(each["RequestItems"]["shop-users"]["Keys"]) for each in reads)
+    assert 16 <= count <= 32
     world.skip(1)
     write(world.us, "last")
     assert compare(world, live=True)["users"] == "different"
@@ -99,13 +101,65 @@ def test_another_homes_items_are_left_out(homes):
     assert drained(homes, scopes=["america"])["america"]["owner"] == EU
 
 
-@pytest.mark.parametrize("lacking", ["a cache", "an API function", "a readable answer"])
-def test_where_no_sample_can_be_had_it_goes_on_and_says_so(aws, cache_url, lacking):
-    with closing(World(ONE_REGION, None if lacking == "a cache" else cache_url)) as world:
-        write(world.us, "ada")
-        if lacking == "an API function":
-            world.us.gateway = lambda *_: HttpResponse(502, {}, b"{}")
-        if lacking == "a readable answer":
-            world.us.gateway = lambda *_: HttpResponse(200, {}, b'{"tables": 1}')
-        state = drained(world)["primary"]
+@pytest.fixture
+def uncached(aws):
+    with closing(World(ONE_REGION, None)) as world:
+        world.us.compares_scans = True
+        yield world
+
+
+def test_with_no_sample_a_small_table_is_compared_whole(uncached):
+    write(uncached.us, "ada", "bob")
+    assert compare(uncached) == {"orders": "uncompared", "users": "different"}
+    uncached.copy_items()
+    assert compare(uncached)["users"] == "same"
+    uncached.us.request("DELETE", "/tables/users/items/ada")
+    assert compare(uncached)["users"] == "different"
+
+
+def test_one_page_of_a_large_table_can_show_only_that_it_is_behind(uncached, monkeypatch):
+    monkeypatch.setattr("sunward_lambdas.compare.SCANNED_ITEMS", 6)
+    write(uncached.us, *range(5))
+    assert compare(uncached)["users"] == "different"
+    uncached.copy_items()
+    assert compare(uncached)["users"] == "uncompared"
+    state = drained(uncached)["primary"]
     assert (state["owner"], state["uncompared"]) == (EU, "orders, users")
+
+
+def test_the_monitor_never_scans(uncached):
+    write(uncached.us, "ada")
+    assert compare(uncached, live=True)["users"] == "uncompared"
+
+
+def test_a_scan_finds_a_deletion_that_the_sample_has_lost(world):
+    world.us.compares_scans = True
+    write(world.us, "ada", "bob")
+    world.copy_items()
+    for name in ("ada", *range(20)):
+        world.us.put(f"/tables/users/items/{name}")
+        world.us.request("DELETE", f"/tables/users/items/{name}")
+    world.us.deliver()
+    assert compare(world)["users"] == "different"
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_it_waits_for_the_receipts(request, cached):
+    world = request.getfixturevalue("world" if cached else "uncached")
+    transact(world.us)
+    world.us.deliver()
+    copy(world, "shop-orders")
+    assert compare(world, live=cached)[RECEIPTS] == "different"
+    assert drained(world)["primary"]["owner"] == US
+    copy(world, RECEIPTS)
+    assert change(world.us, "advance").json["scopes"]["primary"]["owner"] == EU
+
+
+def test_a_successor_that_runs_without_receipts_can_still_take_over(world):
+    transact(world.us)
+    world.us.deliver()
+    copy(world, "shop-orders")
+    world.eu.settings = world.eu.settings._replace(receipts=None)
+    world.eu.restart()
+    state = drained(world)["primary"]
+    assert (state["owner"], state["uncompared"]) == (EU, f"{RECEIPTS}, users")

@@ -126,6 +126,8 @@ def may_run(sandbox):
         *("UNLINK sunward:k", "PEXPIREAT sunward:k 1", "PERSIST sunward:k"),
         *("EVAL return 1 sunward:k", "SCAN 0", "ASKING", "INFO replication"),
         *("INCRBY sunward:k 1", "PEXPIRE sunward:k 1"),
+        *("ZADD sunward:k 1 m", "ZREM sunward:k m", "ZMSCORE sunward:k m"),
+        *("ZRANGE sunward:k 0 1", "ZREMRANGEBYRANK sunward:k 0 1"),
     ],
 )
 def test_the_user_may_run_what_the_cache_stage_sends(may_run, command):
