@@ -136,6 +136,7 @@ class Call:
             is_comparison="comparison" in self.headers.words(Header.PURPOSE),
             keep_stamp=keep_stamp,
             received_at=self._received_at,
+            token_owner=self.caller.sign_in or self._header(Header.TOKEN_OWNER, _REQUEST_ID) or "",
         )
 
     def send(self, operation: str, params: Params) -> Params:

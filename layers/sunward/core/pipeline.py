@@ -76,6 +76,8 @@ class Request:
     """A suffix for the answer's cache key. Only requests with the same audience share answers."""
     unstamped: Params | None = None
     """A transaction's parameters before the sharding stage stamped them, for its receipt."""
+    token_owner: str = ""
+    """The signed-in caller who sent this. Its transactions' receipts are apart from all others."""
 
     def attempt_limit(self, now: float) -> float:
         """When to give up on an attempt that begins now."""

@@ -37,6 +37,11 @@ class Caller:
         self.is_signed_in = self._session.startswith(SIGNED_IN_PREFIX)
         self.is_read_only = self._session.startswith(f"{SIGNED_IN_PREFIX}r.")
 
+    @property
+    def sign_in(self) -> str:
+        """Names what the caller signed in for, and is safe in a header. Empty if it did not."""
+        return _hashed(self._session.encode(), 22) if self.is_signed_in else ""
+
     def was_granted(self, tables: set[str], key: bytes, known: Iterable[str]) -> bool:
         """Whether the caller signed in for this partition key, in all of these tables.
 

@@ -106,10 +106,9 @@ def open_recent_writes(
     has_handovers = settings.routing.enforced and settings.other_regions
     if not (has_handovers and isinstance(opened, ValkeyCache)):
         return None
-    from sunward.ownership import Scopes
     from sunward.stages.cache import RecentWrites
 
-    return RecentWrites(opened.store, Scopes(settings.routing.homes, {}), clock)
+    return RecentWrites(opened.store, settings.scope_of, len(settings.routing.first_owners), clock)
 
 
 def open_ownership_store(

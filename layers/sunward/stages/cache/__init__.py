@@ -6,7 +6,7 @@ from sunward.stages.cache.connection import CacheUnreachable, Connection
 from sunward.stages.cache.invalidator import invalidate_changes
 from sunward.stages.cache.keys import CacheKeys
 from sunward.stages.cache.markers import CacheMarkers
-from sunward.stages.cache.recent import RecentWrites
+from sunward.stages.cache.recent import RecentWrites, Sample
 from sunward.stages.cache.schemas import SharedSchemas
 from sunward.stages.cache.stage import CacheStage
 from sunward.stages.cache.store import Store

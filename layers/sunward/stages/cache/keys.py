@@ -6,7 +6,7 @@
     sunward:1:{table ARN}:{digest}:forwarded  the only marker that release 0.2.0 reads and writes
     sunward:1:{table ARN}:{digest}:stored     the bytes of later pages read under the token
     sunward:1:{table ARN}:version             the schema version, for standalone clients
-    sunward:1:{table ARN}:recent:{digest}:n   the key of an item that was written recently
+    sunward:1:{table ARN}:recent:{digest}:…   a list of the keys of items that changed recently
     sunward:1:{table ARN}:hot:{digest}:n      the key values that were throttled in a window of time
     sunward:1:schema:digest                   a table's ARN and key, by its region and name
 
@@ -120,8 +120,8 @@ class CacheKeys:
     def version(self, arn: str) -> str:
         return f"{self._start}{arn}:version"
 
-    def recent(self, table: Table, scope: str, number: int) -> str:
-        return f"{self._start}{table.arn}:recent:{{{_digest(scope.encode())}}}:{number}"
+    def recent(self, table: Table, scope: str, list_name: str) -> str:
+        return f"{self._start}{table.arn}:recent:{{{_digest(scope.encode())}}}:{list_name}"
 
     def hot(self, table: Table, index_name: str | None, access: str, window: int) -> str:
         """The key of one window's hot key counts.

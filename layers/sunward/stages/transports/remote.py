@@ -152,6 +152,8 @@ class RemoteTransport:
             headers[Header.ID] = request.request_id
         if request.is_comparison:
             headers[Header.PURPOSE] = "comparison"
+        if request.token_owner:
+            headers[Header.TOKEN_OWNER] = request.token_owner
         if request.received_at:
             headers[Header.WAITED] = f"{max(self._clock.time() - request.received_at, 0):.2f}"
         if not request.forward:
