@@ -12,9 +12,14 @@ from sunward.ownership.owners import Ownership
 from sunward.ownership.rows import RegionRow
 from sunward.ownership.states import ScopeState
 from sunward.ownership.terms import NoAnswer, PeerTerms, Term, highest
-from sunward.ownership.timing import ASK_SECONDS, LATE_TICKS, VIEW_SECONDS
+from sunward.ownership.timing import ASK_SECONDS, VIEW_SECONDS
 from sunward.ownership.view import View
 
+_DOWN_TICKS = 1.4
+"""The age of the row, in ticks, that shows an outage.
+
+The promise covers an outage of 90 s, or 1.5 ticks. The difference allows for skewed clocks.
+"""
 _KEEP_SECONDS = 5
 """How long a function instance relies on the answers that one of its writes got."""
 _SHORTEST_CALL = 0.25
@@ -67,6 +72,8 @@ class Fence:
         self, scope: str, context: Params | None = None, max_age: float = VIEW_SECONDS
     ) -> ScopeState:
         state = self.ownership.state(scope, context, max_age)
+        if (term := self._terms.get(scope)) and not term.overrules(state):
+            self._terms.pop(scope, None)  # the control table has the news now
         if state.owner != self._region or state.uses_quorum_table:
             return state
         if self._must_ask(view := self.ownership.view(context)):
@@ -79,7 +86,7 @@ class Fence:
         if not (row := view.rows.get((self._region, RegionRow.TERMS))):
             return False
         # A row from the future means that the clock was set back, so the row's age is unknown.
-        if -_CLOCK_SKEW <= self._clock.time() - row["at"] <= LATE_TICKS * self.tick_seconds:
+        if -_CLOCK_SKEW <= self._clock.time() - row["at"] <= _DOWN_TICKS * self.tick_seconds:
             return False
         since = self._since_asking
         return not since or since.seconds >= min(_KEEP_SECONDS, self.tick_seconds)

@@ -7,9 +7,10 @@ itself if it stalled after the latest row.
 import orjson
 
 from sunward.ownership.rows import RegionRow, heartbeat_in
-from sunward.ownership.timing import LATE_TICKS
 from sunward.ownership.view import View
 
+_LATE_TICKS = 1.5
+"""The age, in ticks, at which a row that each tick writes shows that something has stopped."""
 _LEAST_SILENCE = 10
 """Keeps a local run's short ticks from making an ordinary lag look like a cut."""
 _RECENT_SECONDS = 30
@@ -26,7 +27,7 @@ def lag_behind(view: View, owner: str) -> float:
 
 def is_silent(heard_at: float | None, now: float, tick_seconds: float) -> bool:
     """Whether a row from `heard_at` should have been followed by another by now."""
-    return heard_at is not None and now - heard_at > max(LATE_TICKS * tick_seconds, _LEAST_SILENCE)
+    return heard_at is not None and now - heard_at > max(_LATE_TICKS * tick_seconds, _LEAST_SILENCE)
 
 
 def is_cut_off(view: View, region: str, owner: str, now: float, tick_seconds: float) -> bool:

@@ -15,9 +15,6 @@ The extra second allows for clock skew. No other region may write until a drain 
 ASK_SECONDS = 2.0
 """How long a region waits for a peer to say which terms it knows of."""
 
-LATE_TICKS = 1.5
-"""The age, in ticks, at which a row that each tick writes shows that something has stopped."""
-
 FAILOVER_INTERVAL = 600
 """The fewest seconds between two automatic failovers of one scope."""
 

@@ -71,7 +71,7 @@ def test_a_peer_whose_replication_is_silent_is_asked_every_five_seconds(world):
 
 
 class TestARegionThatWasDown:
-    @pytest.mark.parametrize("seconds", [91, -30])
+    @pytest.mark.parametrize("seconds", [89, -30])
     def test_takes_no_write_and_its_control_function_records_why(self, forced, seconds):
         forced.skip(seconds)
         assert forced.us.put(ADA).headers["Sunward-Region"] == EU
