@@ -74,6 +74,7 @@ def deploy_data_stack():
             zip(table_definitions(config_from(DEPLOYED)), ("Retain", "Delete"), strict=True)
         )
     }
+    resources["Receipts"] = resources["Table0"] | {"Properties": {"TableName": "shop.receipts"}}
     with pytest.warns(UserWarning, match="GlobalTable"):
         boto3.client("cloudformation", US).create_stack(
             StackName="shop-data", TemplateBody=json.dumps({"Resources": resources})

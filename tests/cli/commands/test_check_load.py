@@ -74,10 +74,20 @@ def test_a_load_on_two_regions_is_itemised(run):
         "Logs, in GB 2,357 $1,178.26 "
         # Two each of the API, the cache and the invalidator in both regions, and two of forwards.
         "Custom metrics 14 $4.20 "
-        "Idle, as above $119.21 Total $12,069.64"
+        "Idle, as above $120.75 Total $12,071.18"
     ) in said
     for assumption in ("50% of writes are forwarded", "for 10 ms", "830 bytes", "16 batches"):
         assert assumption in said
+
+
+def test_receipts_are_priced_where_transactions_have_them(run):
+    flags = "--writes 80 --transactions 20"
+    said = run(flags, TWO)
+    assert "Receipts, write units 210,240,000 $131.40" in said  # 20 x 2 units, in two regions
+    assert "Invalidator, batches 168,192,000" in said  # 16 a second from each of four streams
+    for top in (ONE, f"{TWO}\nrouting.transaction_receipts = false"):
+        said = run(flags, top)
+        assert ("Receipts," in said, "has no receipt in this config" in said) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -278,4 +288,4 @@ def test_a_load_needs_reads_or_writes(run):
 
 
 def test_a_load_of_nothing_costs_the_idle_bill(run):
-    assert "Cost Idle, as above $23.09 Total $23.09" in run("--reads 0")
+    assert "Cost Idle, as above $23.31 Total $23.31" in run("--reads 0")

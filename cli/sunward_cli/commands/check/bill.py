@@ -125,6 +125,7 @@ def _assumptions(config: Config, load: StatedLoad) -> Iterator[str]:
             "A write is of one item, and is billed in every region. Each index adds a write of the "
             "whole item, or of one unit if the index is keys-only."
         )
+    yield from _receipts(config, load)
     if any(table.capacity.mode == "provisioned" for table in config.tables.values()):
         yield "Provisioned capacity scales to its target_utilization, even past its maximum."
     if traffic.has_write_name(config) and load.writes and load.api_share:
@@ -155,6 +156,15 @@ def _assumptions(config: Config, load: StatedLoad) -> Iterator[str]:
     if config.routing.front_door != "none":
         extra.append("the front door's traffic")
     yield f"No free tier applies. Left out are {', '.join(extra[:-1])} and {extra[-1]}."
+
+
+def _receipts(config: Config, load: StatedLoad) -> Iterator[str]:
+    if load.transactions:
+        receipt = "a receipt of two write units in every region"
+        yield (
+            f"A transaction has {receipt if config.has_receipts else 'no receipt in this config'}. "
+            "Its own items are among the writes."
+        )
 
 
 def _dollars(amount: float) -> str:

@@ -87,6 +87,7 @@ def _alarm_metrics(config: Config) -> int:
     count = 5 + regions  # ServerErrors, InternalErrors, three on Lambda, and UnhealthyRegions
     # CacheErrors, SilentRegions, ScopesWithoutWriter and FailoverUnready.
     count += sum([has_valkey, regions > 1, config.checks_ownership, config.fails_over])
+    count += bool(config.witness)  # UnhealthyRegions, for the witness
     if config.forwards:
         count += 1 + has_valkey + (regions - 1)  # Failovers, TablesBehind and ForwardFailures
     return count + len(config.replicated_tables) * (regions - 1)  # ReplicationLatency
@@ -95,22 +96,31 @@ def _alarm_metrics(config: Config) -> int:
 def _monitor_run(config: Config) -> float:
     """Returns the dollars for one run of a region's monitor, which runs each minute."""
     regions = len(config.regions)
-    # A second of the control function, and a health check of each region.
-    dollars = 0.5 * prices.GB_SECOND + regions * (_REQUEST + _INVOCATION)
+    # A second of the control function, and a health check and a probe of each region.
+    dollars = 0.5 * prices.GB_SECOND + regions * (_REQUEST + _INVOCATION + _probe(config))
     if regions > 1:
         dollars += regions * _WRITE  # one row, which replicates to every region
+    if config.forwards:  # asking each peer for its terms, and writing a row
+        dollars += _INVOCATION + (regions - 1) * _REQUEST + regions * _WRITE
     if config.forwards and config.cache.engine.is_invalidated:  # comparing the latest writes
         dollars += (regions - 1) * (1 + len(config.replicated_tables)) * _REQUEST
     return dollars
 
 
+def _probe(config: Config) -> float:
+    """Returns the dollars for one probe of writes: a request, and a write unit of each table."""
+    eventual = sum(not table.is_strong for table in config.tables.values())
+    return _REQUEST + 3.5 * _READ + (eventual + config.has_receipts) * _WRITE
+
+
 def _failover(config: Config) -> Iterator[CostLine]:
     """Prices automatic failover. A witness and an idle strong table cost nothing."""
     if config.fails_over:
-        regions, owners = len(config.regions), len(set(config.first_owners.values()))
+        regions = len(config.regions)
         yield CostLine("Watchers", regions, _WATCHER)
-        yield CostLine("Owners' probes", owners, _ROUNDS * (_REQUEST + 3.5 * _READ))
-        yield CostLine("Scopes' heartbeats", len(config.first_owners), _ROUNDS * regions * _WRITE)
+        yield CostLine("Watchers' probes", regions, _ROUNDS * _probe(config))
+        # A heartbeat is a row in the quorum table and one in the control table, in every region.
+        yield CostLine("Heartbeats", regions, _ROUNDS * 2 * regions * _WRITE)
 
 
 def _capacity(config: Config) -> Iterator[CostLine]:
@@ -131,6 +141,12 @@ def _capacity(config: Config) -> Iterator[CostLine]:
 def _front_door(config: Config) -> Iterator[CostLine]:
     routing, regions = config.routing, len(config.regions)
     names = len(config.dns_names)
+    if routing.front_door != "none" and config.has_moving_primary:
+        # The owner's health function probes every 10 s. It invokes the API function directly.
+        probes = 6 * _MINUTES * (_probe(config) - _REQUEST + _INVOCATION)
+        yield CostLine(
+            "Probes for the write name", int(not routing.route53.recovery_controller), probes
+        )
     if routing.front_door == "route53":
         controls = regions if routing.route53.recovery_controller else 0
         # A routing control's check takes the place of the write name's HTTPS check.

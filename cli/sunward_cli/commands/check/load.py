@@ -21,6 +21,8 @@ class StatedLoad:
     """The average reads a second, in all regions together."""
     writes: float = 0
     """The average writes a second, in all regions together."""
+    transactions: float = 0
+    """The average write transactions a second. Their items are counted in `writes`."""
     item_size: float = 1
     """In KB."""
     hit_ratio: float = 0.9
@@ -73,6 +75,7 @@ _SHARE = _Amount("SHARE", {"": 1, "%": 100}, 1, "give a share from 0 to 1, such 
 _OPTIONS = (
     ("--reads", _RATE, "Average reads a second, in all regions together."),
     ("--writes", _RATE, "Average writes a second, in all regions together."),
+    ("--transactions", _RATE, "Write transactions a second, to price their receipts."),
     ("--item-size", _SIZE, f"An item's size as stored.  [default: {StatedLoad.item_size}]"),
     ("--hit-ratio", _SHARE, f"The share of cache hits.  [default: {StatedLoad.hit_ratio}]"),
     (

@@ -28,7 +28,10 @@ def table_conflicts(config: Config, account: Account) -> Iterator[Advice]:
         if resource["Type"] == "AWS::DynamoDB::GlobalTable"
     }
     owned.pop(config.control_table_name, None)
-    owned.pop(config.receipts_table_name, None)
+    receipts = config.receipts_table_name
+    if not owned.pop(receipts, None) and account.table(config.tables_region, receipts):
+        finding = f"{receipts} exists outside the stack, so the deploy cannot make it."
+        yield Advice("taken", "name", finding, "Delete it if an earlier deployment left it.")
     yield from _quorum_table(config, account, bool(owned.pop(config.quorum_table_name, None)))
     for (name, table), wanted in zip(config.tables.items(), table_definitions(config), strict=True):
         where, physical = f"tables.{name}", wanted["TableName"]

@@ -23,6 +23,7 @@ REQUEST_LOG_BYTES = PLATFORM_LOG_BYTES + 170 + 400  # the function's line, and t
 # Lambda polls each shard of a stream four times a second, and a new table has about four shards.
 BATCHES_A_SECOND = 16
 _API_GB, _INVALIDATOR_GB = Function.API.megabytes / 1024, Function.INVALIDATOR.megabytes / 1024
+_WRITE_UNIT = prices.WRITES["standard"].request
 _KB_IN_GB = 1024**2
 _BATCH = prices.INVOCATION + CALL_MS / 1000 * _INVALIDATOR_GB * prices.GB_SECOND
 """The dollars for one run of the invalidator. DynamoDB does not bill Lambda's stream reads."""
@@ -32,6 +33,7 @@ def load_cost(config: Config, load: StatedLoad) -> list[CostLine]:
     lines = [
         *capacity_cost(config, load, "read"),
         *capacity_cost(config, load, "write"),
+        CostLine("Receipts, write units", receipt_units(config, load) * SECONDS, _WRITE_UNIT),
         *_api(config, load),
         *_forwards(config, load),
         CostLine("Invalidator, batches", batches(config, load) * SECONDS, _BATCH),
@@ -39,6 +41,15 @@ def load_cost(config: Config, load: StatedLoad) -> list[CostLine]:
         CostLine("Custom metrics", sum(_metrics(config, load)), prices.METRIC_MONTH),
     ]
     return [line for line in lines if line.number]
+
+
+def receipt_units(config: Config, load: StatedLoad) -> float:
+    """Returns the write units a second that receipts use, in all regions together.
+
+    A receipt takes two units in the owner, as any item of a transaction does. It takes two in each
+    other region too: one when it arrives, and one when its expiry does.
+    """
+    return load.transactions * 2 * len(config.regions) * config.has_receipts
 
 
 def forwarded(config: Config, load: StatedLoad) -> float:
@@ -95,8 +106,13 @@ def _forwards(config: Config, load: StatedLoad) -> Iterator[CostLine]:
 def batches(config: Config, load: StatedLoad) -> float:
     """Returns the stream batches a second, in all regions together."""
     streams = sum(len(config.followed_tables(region)) for region in config.regions)
-    records = load.writes / len(config.tables)
-    return streams * max(min(records, BATCHES_A_SECOND), records / STREAM_BATCH)
+    of_receipts = sum(len(config.followed_streams(region)) for region in config.regions) - streams
+    # A receipt makes a record when it is written, and another when it expires.
+    rates = (streams, load.writes / len(config.tables)), (of_receipts, 2 * load.transactions)
+    return sum(
+        number * max(min(records, BATCHES_A_SECOND), records / STREAM_BATCH)
+        for number, records in rates
+    )
 
 
 def _log_bytes(config: Config, load: StatedLoad) -> float:
