@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -61,6 +62,9 @@ def run():
         with _deployed(2, server, endpoint, "cache.memory_ttl = 1"):
             yield _cached_get("REST GET from memory", server, 1.5, {"Sunward-Tier": ["memory"]})
         yield _scale(endpoint)
+        yield _receipt("A transaction with a receipt, against none", server, endpoint)
+    with ValkeyServer() as server, canned_dynamodb(delay=0.005) as endpoint:
+        yield _receipt("The same, if DynamoDB takes 5 ms", server, endpoint)
 
 
 @contextmanager
@@ -155,6 +159,21 @@ def _scale(endpoint):
                     _hits_on([f"/tables/{t}/items/ada/{n}" for n in range(500) for t in names])
                 )
         return compare("Cached GET, 10,000 items against 1,000", *sides, 1.2, 300)
+
+
+def _receipt(name, server, endpoint):
+    """A transaction of two 1 KB puts. The canned DynamoDB takes no longer for a third action."""
+    puts = [{"Put": {"TableName": "orders", "Item": item}} for item in ITEMS[:2]]
+    body = orjson.dumps({"TransactItems": puts, "ClientRequestToken": "order-1"})
+    event = proxy_event(HttpRequest("POST", "/dynamodb/TransactWriteItems", {"Host": "api"}, body))
+    sides = []
+    with _logs_discarded():
+        for setting in ("true", "false"):
+            with _deployed(2, server, endpoint, f"routing.transaction_receipts = {setting}"):
+                handler = api.build(load_settings(), get_session(), SYSTEM_CLOCK)
+            sides.append(partial(handler.handle, event, CONTEXT))
+            assert sides[-1]()["statusCode"] == 200
+        return compare(name, *sides, None, calls=10)
 
 
 def _fresh(code):

@@ -43,6 +43,7 @@ ANSWERS = {
     "Lambda": {"healthy": True},
     "PutItem": {},
     "BatchWriteItem": {"UnprocessedItems": {}},
+    "TransactWriteItems": {},
     "Query": {"Items": ITEMS, "Count": 100, "ScannedCount": 100},
     "Scan": {"Items": [item(number) for number in range(1000)], "Count": 1000},
     "control": {"Items": [OWNER_ROW]},

@@ -2,7 +2,12 @@
 
 import pytest
 
+from tests.layers.stages.receipts.rig import adding
 from tests.rehearsal.account import eventually
+from tests.support.tables import order
+
+BODY = {"TransactItems": [adding(1, key=order("once"))], "ClientRequestToken": "rehearsal"}
+TRANSACTION = "POST", "/dynamodb/TransactWriteItems", BODY
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +20,7 @@ def operator(deployed):
 @pytest.fixture(scope="module")
 def successor(operator, caller, config):
     caller.send(config.regions[0], "PUT", "/tables/orders/items/last/1", {})
+    assert caller.send(config.regions[0], *TRANSACTION).status == 200
     handover = operator.sunward("handover", config.regions[-1])
     assert handover.returncode == 0, handover.stdout + handover.stderr
     assert "No items of" not in handover.stdout
@@ -25,6 +31,13 @@ def test_writes_follow_a_planned_handover(caller, config, successor):
     for region in config.regions:
         answer = caller.send(region, "PUT", f"/tables/orders/items/moved/{region}", {})
         assert (answer.status, answer.headers["Sunward-Region"]) == (200, successor)
+
+
+def test_the_new_owner_does_not_apply_a_transaction_again(caller, successor):
+    assert caller.send(successor, *TRANSACTION).status == 200
+    assert (
+        caller.send(successor, "GET", "/tables/orders/items/once/1?consistent=true").body["n"] == 1
+    )
 
 
 def test_sunward_status_shows_every_regions_view(operator, config, successor):

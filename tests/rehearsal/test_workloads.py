@@ -6,6 +6,7 @@ from contextlib import closing
 import boto3
 import pytest
 
+from tests.layers.stages.receipts.rig import adding
 from tests.rehearsal.account import HOST_APP, Caller, eventually
 from tests.support.configs import ROOT
 from tests.support.programs import serving
@@ -90,6 +91,14 @@ def test_a_function_of_one_table_writes_that_and_no_other(call, caller, owner, p
                 call(region, "clerk", "put_item", pretend, **put)["Code"] == "AccessDeniedException"
             )
     assert not is_stored(caller, owner, "beyond-the-clerk")
+
+
+def test_a_function_of_one_table_writes_receipts_that_a_forward_finds(call, caller, owner, passive):
+    add = adding(1, "notes", {"customerId": {"S": "counted"}})
+    for region in (owner, passive, owner):
+        params = {"TransactItems": [add], "ClientRequestToken": "clerk"}
+        assert call(region, "clerk", "transact_write_items", **params)["Region"] == owner
+    assert caller.send(owner, "GET", "/tables/notes/items/counted?consistent=true").body["n"] == 1
 
 
 def test_the_proxy_finds_the_regions_and_signs_as_its_user(deployed, owner):

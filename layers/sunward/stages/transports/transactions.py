@@ -1,7 +1,8 @@
 """Repeating a transaction at its owner when the answer is lost.
 
-A repeat is safe, because DynamoDB applies a `ClientRequestToken` once and answers a repeat with
-success.
+A repeat is safe, because the owner applies a `ClientRequestToken` once and answers a repeat with
+success. A repeat never goes to a new owner. The sender cannot know that the first attempt had a
+receipt, or that the receipt has replicated.
 """
 
 from collections.abc import Callable
