@@ -17,6 +17,7 @@ from sunward_cli.commands.drill.checks import (
     indexes,
     ownership,
     replication,
+    transactions,
 )
 from sunward_cli.commands.drill.interruption import Abandoned, Interrupted
 from sunward_cli.commands.drill.results import CheckOutcome, NotPassed, Passed, Result, Times
@@ -52,6 +53,7 @@ CHECKS = {
     "front-door": Check(access.front_door),
     "front-door-signature": Check(access.front_door_signature),
     "alarms": Check(access.alarms, ()),
+    "receipts": Check(transactions.receipts),
     "encoded-keys": Check(gateway.encoded_keys),
     "bodies": Check(gateway.bodies),
     "gzip": Check(gateway.gzip_body, ("reachable", "bodies")),

@@ -1,6 +1,7 @@
 """Each check passes on a system that works, and does not once what it checks is broken."""
 
 import json
+import uuid
 
 import boto3
 import pytest
@@ -95,6 +96,28 @@ class TestBroken:
 
         tamper(monkeypatch, run, OTHER, leave_open)
         deploy("unsigned").ended("unsigned", "failed", OTHER, path, "AWS_IAM")
+
+    def test_receipts_when_a_repeat_is_applied(self, run, monkeypatch):
+        def forget(request, serve):
+            if operation(request) == "TransactWriteItems":
+                body = json.loads(request.body) | {"ClientRequestToken": str(uuid.uuid4())}
+                request = request._replace(body=json.dumps(body).encode())
+            return serve(request)
+
+        tamper(monkeypatch, run, OWNER, forget)
+        drill(run, "receipts").ended("receipts", "failed", "twice")
+
+    def test_receipts_when_only_the_first_failed_condition_is_reported(self, run, monkeypatch):
+        def stop_early(request, serve):
+            response, reasons = (
+                serve(request),
+                [{"Code": "ConditionalCheckFailed"}, {"Code": "None"}],
+            )
+            is_cancelled = b"CancellationReasons" in response.body
+            return with_json(response, CancellationReasons=reasons) if is_cancelled else response
+
+        tamper(monkeypatch, run, OWNER, stop_early)
+        drill(run, "receipts").ended("receipts", "failed", "both failed conditions")
 
     def test_status(self, run):
         fault(run, "stop-cache", "--region", OTHER)
