@@ -69,11 +69,13 @@ class Driver:
         """Record this region's address after a deploy. The data region also seeds first owners."""
         probe = self.settings.probe_function or None
         control, failover = self.store.control, self.settings.routing.failover
-        control.announce(Address(url, arn, failover, probe, has_heartbeat=True))
+        view, region, now = control.read(), self.settings.region, self.clock.time()
+        before = view.addresses.get(region)
+        upgraded_at = None if not before else before.upgraded_at if before.has_heartbeat else now
+        control.announce(Address(url, arn, failover, probe, True, upgraded_at))
         # Without this row, writes could not tell if the region went down before its first tick.
-        row = self.settings.region, RegionRow.TERMS
-        if self._forwards and row not in control.read().rows:
-            control.put_row(RegionRow.TERMS, {"at": self.clock.time()})
+        if self._forwards and (region, RegionRow.TERMS) not in view.rows:
+            control.put_row(RegionRow.TERMS, {"at": now})
         if self.settings.region == self.settings.data_region:
             self.store.seed(self.settings.routing.first_owners)
 

@@ -53,6 +53,8 @@ class Address(NamedTuple):
     """The ARN of the API function's alias that answers only probes."""
     has_heartbeat: bool = False
     """Whether the region's watcher knows `Heartbeat` rows. That of release 0.2.0 does not."""
+    upgraded_at: float | None = None
+    """When the region's deploy replaced a watcher that did not."""
 
 
 class Heartbeat(NamedTuple):

@@ -22,6 +22,9 @@ DEFER_SECONDS = 15
 _BEATING_SECONDS = 10
 """A standby is still beating if its heartbeat has changed within this time."""
 
+_LAST_OLD_RUN_SECONDS = 180
+"""How long after a deploy a run of the old watcher may last, with a margin for skewed clocks."""
+
 
 class Verdict(Enum):
     """What a probe shows of a region."""
@@ -50,6 +53,15 @@ def watched_rows(view: View) -> dict[str, QuorumRow]:
     """The rows of the scopes that would fail over if their owner were lost."""
     states = view.states.items()
     return {s: view.quorum[s] for s, state in states if state.automatic and not state.is_paused}
+
+
+def has_old_watcher(view: View, regions: Collection[str], now: float) -> bool:
+    """Whether a watcher of release 0.2.0 may be running in any of these regions."""
+    addresses = (view.addresses[region] for region in regions if region in view.addresses)
+    return any(
+        not address.has_heartbeat or now - (address.upgraded_at or 0) < _LAST_OLD_RUN_SECONDS
+        for address in addresses
+    )
 
 
 def may_fail_over(state: ScopeState, now: float) -> bool:

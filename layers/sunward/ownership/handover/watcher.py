@@ -126,7 +126,7 @@ class Watcher:
         self.store.beat(failover.heartbeat_of(view, self._region, self._clock.time()))
         # A watcher of release 0.2.0 hears only a count in each scope's row. Without the count it
         # would seize the scope whenever its own network failed.
-        if any(not view.addresses[r].has_heartbeat for r in view.addresses.keys() & self.regions):
+        if failover.has_old_watcher(view, self.regions, self._clock.time()):
             rows = failover.watched_rows(view).items()
             owned = [scope for scope, row in rows if row.state.owner == self._region]
             with suppress(RowChanged):
