@@ -106,7 +106,8 @@ def test_ctrl_c_stops_it_even_if_the_signal_does_not_wake_its_main_thread():
 
 def test_a_bad_request_is_refused_in_the_regions_words(world):
     def dynamodb(_, params):
-        return params.get("TableName") != "shop.control" and error("ValidationException")
+        is_sunwards = params.get("TableName") == "shop.control" or "sunward-health" in str(params)
+        return not is_sunwards and error("ValidationException")
 
     world.us.wire.intercept, session = dynamodb, get_session()
     unknown_placeholder = {"KeyConditionExpression": "customerId = :c", "ConsistentRead": True}

@@ -22,6 +22,7 @@ BODIES = {
     "/compare": {**SCOPES, "to": EU},
     "/admin/control/cancel": SCOPES,
     "/admin/control/force": SCOPES,
+    "/admin/control/terms": {"terms": {}},
 }
 NEED_ROUTING_CONTROLS = ("/admin/control/routing-controls", "/admin/control/steer")
 

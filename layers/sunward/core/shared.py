@@ -12,6 +12,9 @@ WAITING_TAG = "{held}"
 LONGEST_MARK_SECONDS = 900
 """How long after a write its reads may go to the owner, while the write has not replicated."""
 
+NO_REGION = "-"
+"""The region of a mark that is never compared, and lasts only for `read_your_writes`."""
+
 
 class Mark(NamedTuple):
     """A forwarded write that may not have replicated to this region. Times are the wall clock's."""

@@ -106,7 +106,8 @@ class PipelineBuilder:
         if not (strong or has_owners):
             return following
         from sunward.ownership import OwnershipStore
-        from sunward.stages.cut_off import CutCheck, CutOffStage
+        from sunward.stages.cut_off.check import CutCheck
+        from sunward.stages.cut_off.stage import CutOffStage
 
         dynamodb, region, routing = self.dynamodb, self._region, settings.routing
         store = (

@@ -1,7 +1,8 @@
 """A region that knows it is cut off says so, and `sunward.connect` goes elsewhere."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ import sunward
 from tests.layers.stages.routing.lagging import headers, wait, write_row
 from tests.support.answers import error
 from tests.support.tables import order
+from tests.support.waiting import eventually
 from tests.support.world import AUTOMATIC, EU, ONE_REGION, US, World
 
 ADA, BALANCE = "/tables/orders/items/ada/1", "/tables/balances/items/ada"
@@ -17,7 +19,7 @@ ADA, BALANCE = "/tables/orders/items/ada/1", "/tables/balances/items/ada"
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """A read waits for its check, however busy the machine is."""
-    monkeypatch.setattr("sunward.stages.cut_off.WAIT_SECONDS", 20)
+    monkeypatch.setattr("sunward.stages.cut_off.stage.WAIT_SECONDS", 20)
 
 
 def flag(region, target=ADA):
@@ -89,25 +91,48 @@ def test_hits_read_no_table_between_checks(world):
     assert not world.eu.wire.calls
 
 
-def test_a_control_table_that_hangs_holds_up_one_read_briefly(world, monkeypatch):
-    released, waits, join = threading.Event(), [], threading.Thread.join
+@contextmanager
+def hanging(region, table, monkeypatch):
+    """Makes reads of the table hang. Gives a list of the waits that ran out."""
+    released, has_hung, waits = threading.Event(), threading.Event(), []
 
-    def brief_join(thread, seconds=None):
-        waits.append(thread.name)
-        join(thread, 0)
+    class Step(threading.Event):
+        def wait(self, seconds):
+            """Runs out as soon as the check has reached the table, and no sooner."""
+            eventually(lambda: self.is_set() or has_hung.is_set())
+            waits.extend([] if self.is_set() else [seconds])
+            return self.is_set()
 
+    def hang(_, params):
+        if params.get("TableName") == table:
+            has_hung.set()
+            released.wait(20)
+
+    region.wire.intercept = hang
+    stand_in = SimpleNamespace(Event=Step, Thread=threading.Thread)
+    monkeypatch.setattr("sunward.stages.cut_off.stage.threading", stand_in)
+    try:
+        yield waits
+    finally:
+        released.set()
+        for thread in threading.enumerate():
+            if thread.name == "sunward-cut-off":
+                thread.join()
+
+
+def test_a_control_table_that_hangs_holds_up_only_one_read(world, monkeypatch):
     flag(world.eu)
-    world.eu.wire.intercept = lambda name, _: name == "Scan" and not released.wait(20)
-    with monkeypatch.context() as patch:
-        patch.setattr(threading.Thread, "join", brief_join)
+    with hanging(world.eu, "shop.control", monkeypatch) as waits:
         for _ in range(3):
             world.skip(16)
             assert world.eu.get(ADA).cache == "hit"
-    released.set()
-    for thread in threading.enumerate():
-        if thread.name == "sunward-cut-off":
-            thread.join()
-    assert waits == ["sunward-cut-off"]
+    assert len(waits) == 1
+
+
+def test_a_new_instance_flags_its_first_read_though_the_quorum_hangs(automatic, monkeypatch):
+    wait(automatic, 20)
+    with hanging(automatic.us, "shop.quorum", monkeypatch):
+        assert flag(automatic.us, "/tables/orders/items") == "possible"
 
 
 class TestConnect:

@@ -19,7 +19,7 @@ from sunward.core.malformed import Malformed
 from sunward.core.operations import changes_in, keys_in
 from sunward.core.pipeline import Params, Request
 from sunward.core.schema import MAX_PARTITION_KEY_BYTES, MAX_SORT_KEY_BYTES, Table
-from sunward.core.shared import Mark, Revision
+from sunward.core.shared import NO_REGION, Mark, Revision
 from sunward.core.values import Item, key_bytes, value_of
 from sunward.stages.cache.connection import CacheUnreachable
 from sunward.stages.cache.invalidation import PLAIN, Deletion, NewMark, revise_command
@@ -99,7 +99,7 @@ class CacheMarkers:
         stored = (_parsed(table, token, line) for line in lines)
         marks = list(filter(None, (self._own_revisions.get(each.stored, each) for each in stored)))
         if forwarded == PLAIN:  # release 0.2.0 names no key, so its marker can only expire
-            marks.append(Mark(table.name, {}, "", math.inf, math.inf))
+            marks.append(Mark(table.name, {}, NO_REGION, math.inf, math.inf))
         return marks
 
     def _revised(self, line: bytes, mark: Mark) -> bytes:

@@ -12,7 +12,7 @@ from sunward.core.clock import Clock
 from sunward.core.errors import is_outage
 from sunward.core.pipeline import Request, Stage
 from sunward.core.schema import Table
-from sunward.core.shared import LONGEST_MARK_SECONDS, Mark, Markers, Revision
+from sunward.core.shared import LONGEST_MARK_SECONDS, NO_REGION, Mark, Markers, Revision
 from sunward.ownership import ScopeState
 from sunward.stages.routing.comparison import Comparison
 from sunward.stages.routing.forwarder import Forwarder
@@ -43,7 +43,7 @@ class MarkClearer:
 
         That is the owner, unless a forced move may have left the write with a former owner.
         """
-        is_unknown = not mark.region and state.owner != self.region
+        is_unknown = mark.region == NO_REGION and state.owner != self.region
         return mark.region if state.forced and not is_unknown else state.owner
 
     def clear(self, marks: list[Mark], state: ScopeState, request: Request) -> list[Mark]:
@@ -56,7 +56,8 @@ class MarkClearer:
         due: dict[tuple[str, str], list[Mark]] = defaultdict(list)
         for mark in (mark for mark in marks if mark.due_at <= now):
             source = self.source(mark, state)
-            if source == self.region or now - mark.written_at > LONGEST_MARK_SECONDS:
+            is_over = mark.region == NO_REGION or now - mark.written_at > LONGEST_MARK_SECONDS
+            if is_over or source == self.region:
                 revisions[id(mark)] = mark, None
             elif request.forward and not self._former_owners[source].is_open:
                 revisions[id(mark)] = mark, mark._replace(due_at=now + COMPARISON_PAUSE)

@@ -9,7 +9,7 @@ from sunward.core.clock import Clock
 from sunward.core.errors import Refusal, failed_region
 from sunward.core.operations import WRITES
 from sunward.core.pipeline import Meter, Reply, Request, Stage
-from sunward.core.shared import Markers
+from sunward.core.shared import NO_REGION, Markers
 from sunward.ownership import Ownership
 
 
@@ -25,17 +25,18 @@ class Forwarder:
     def send(self, request: Request, owner: str) -> Reply:
         transport = self.transport_to(owner, self.ownership.address(owner, request.context).url)
         began, to = self.clock.monotonic(), {"to": owner}
-        # Mark a write that DynamoDB refuses too. A caller whose condition failed reads next.
-        must_mark = request.operation in WRITES
+        taken_by = owner
         try:
             return transport.send(replace(request, forward=False))
         except ClientError as error:
-            must_mark = must_mark and not isinstance(error, Refusal)
+            if isinstance(error, Refusal):  # nothing was written, so nothing will replicate
+                taken_by = NO_REGION
             if failed_region(error) == owner:
                 self.meter("ForwardFailures", 1, to)
             raise
         finally:
             self.meter("Forwards", 1, to)
             self.meter("ForwardLatency", (self.clock.monotonic() - began) * 1000, to)
-            if self.markers and must_mark:
-                self.markers.mark(request, owner)
+            # Mark a refused write too. A caller whose condition failed reads next, to see why.
+            if self.markers and request.operation in WRITES:
+                self.markers.mark(request, taken_by)

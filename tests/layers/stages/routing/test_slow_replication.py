@@ -193,10 +193,11 @@ class TestComparison:
         assert world.eu.call("PutItem", TableName="orders", Item=order(number="")).status == 400
         assert is_cached(world, ADAS)
 
-    def test_a_write_that_never_left_marks_nothing(self, world):
+    def test_a_write_that_never_left_is_forgotten_without_a_comparison(self, world):
         with world.us.unreachable():
             assert world.eu.put(ADA).status == 503
-        assert is_cached(world)
+            wait(world, 6)
+            assert is_cached(world)
 
     def test_a_write_that_never_replicates_is_given_up_after_15_minutes(self, world):
         world.eu.put(ADA)
