@@ -106,16 +106,21 @@ class LocalRegion:
         self.cache_relay: Relay | None = None
         if config.cache.engine.has_nodes:
             self._open_cache(ports, cleanup)
-        env = self.env | function_credentials(name)
+        self._deployed = cleanup.enter_context(ExitStack())
+        self.deploy()
+
+    def deploy(self, **variables: str) -> None:
+        """Starts new functions, with these extra variables. A run that is under way goes on."""
+        env = self.env | function_credentials(self.name) | variables
         self._functions = {
-            each: cleanup.enter_context(
-                closing(FunctionPool(each.handler, each.timeout, env, run.log))
+            each: self._deployed.enter_context(
+                closing(FunctionPool(each.handler, each.timeout, env, self._run.log))
             )
             for each in Function
         }
         self.api = self._functions[Function.API]
         self.api.warm()
-        if config.first_owners:
+        if self._config.first_owners:
             self._functions[Function.CONTROL].warm()
 
     @property
