@@ -7,6 +7,8 @@
 | A strong table | An unknown outcome | 0 s, then 5 s | A strong read, as a check |
 | A strong table's cache fills | An outage | 5 s | The pause alone |
 | A marked read | A slow owner | 0 s, then 5 s | A trial read |
+| A comparison with a former owner | Any failure | 30 s | The pause alone |
+| A write of `sunward.connect` | A region's failure | 0 s, then 5 s | That region's health check |
 
 "0 s, then 5 s" means that the first failure brings no pause, and each further failure brings 5 s.
 """

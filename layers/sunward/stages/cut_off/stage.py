@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from contextvars import Context
+from dataclasses import dataclass
 
 from sunward.core.clock import Clock
 from sunward.core.malformed import Malformed
@@ -30,27 +31,20 @@ WAIT_PAUSE = 60.0
 """How long no read waits for a step of the check, once that step has outlasted `WAIT_SECONDS`."""
 
 
+@dataclass
 class CutOffStage:
     """Comes before the memory tier and the cache, so that it flags their hits too."""
 
-    def __init__(
-        self,
-        following: Stage,
-        check: CutCheck,
-        tables: frozenset[str],
-        scopes: Scopes,
-        region: str,
-        meter: Meter,
-        clock: Clock,
-    ) -> None:
-        """`tables` has the physical names of the config's tables."""
-        self._following = following
-        self._check = check
-        self._tables = tables
-        self._scopes = scopes
-        self._region = region
-        self._meter = meter
-        self._clock = clock
+    following: Stage
+    check: CutCheck
+    tables: frozenset[str]
+    """The physical names of the config's tables."""
+    scopes: Scopes
+    region: str
+    meter: Meter
+    clock: Clock
+
+    def __post_init__(self) -> None:
         # These are times on the wall clock, which goes on while a process is frozen.
         self._began_at = self._known_at = 0.0
         self._slow_at = [0.0, 0.0]
@@ -59,22 +53,19 @@ class CutOffStage:
 
     def send(self, request: Request) -> Reply:
         if request.operation not in READS:
-            return self._following.send(request)
+            return self.following.send(request)
         steps: Sequence[threading.Event] = ()
-        if not 0 <= self._clock.time() - self._began_at < CHECK_INTERVAL:
+        if not 0 <= self.clock.time() - self._began_at < CHECK_INTERVAL:
             steps = self._begin_check(request)
-        reply = self._following.send(request)
+        reply = self.following.send(request)
         if steps:
-            self._wait_for(steps, min(WAIT_SECONDS, request.deadline - self._clock.monotonic()))
-        if (
-            (cut := self._cut)
-            and not reply.may_be_stale
-            and self._region in reply.region.split(",")
-        ):
+            self._wait_for(steps, min(WAIT_SECONDS, request.deadline - self.clock.monotonic()))
+        # A marked read that the owner answered is fresh, whatever this region lacks.
+        if (cut := self._cut) and not reply.may_be_stale and self.region in reply.region.split(","):
             for name in self._affected_tables(request, cut):
                 reply.may_be_stale = True
                 if not request.is_comparison:
-                    self._meter("PossiblyStaleReads", 1, {"table": name})
+                    self.meter("PossiblyStaleReads", 1, {"table": name})
         return reply
 
     def _begin_check(self, request: Request) -> Sequence[threading.Event]:
@@ -84,15 +75,15 @@ class CutOffStage:
         """
         if not any(self._eventual_reads(request)):
             return ()
-        now = self._began_at = self._clock.time()
+        now = self._began_at = self.clock.time()
         was_idle = abs(now - self._known_at) >= IDLE_SECONDS
         suspected, found = threading.Event(), threading.Event()
 
         def check() -> None:
-            if was_idle and any(suspicion := self._check.suspected()):
+            if was_idle and any(suspicion := self.check.suspected()):
                 self._cut = suspicion
             suspected.set()
-            cut = self._check.found()
+            cut = self.check.found()
             is_overtaken = now < self._known_at <= self._began_at
             if cut and not is_overtaken:
                 self._known_at, self._cut = now, cut if any(cut) else None
@@ -107,18 +98,18 @@ class CutOffStage:
 
     def _wait_for(self, steps: Sequence[threading.Event], seconds: float) -> None:
         """Waits for each step in turn, for `seconds` in all, unless the step was slow lately."""
-        now, limit = self._clock.time(), self._clock.monotonic() + seconds
+        now, limit = self.clock.time(), self.clock.monotonic() + seconds
         for at, step in enumerate(steps):
             if abs(now - self._slow_at[at]) < WAIT_PAUSE:
                 return
-            if not step.wait(max(limit - self._clock.monotonic(), 0)):
+            if not step.wait(max(limit - self.clock.monotonic(), 0)):
                 self._slow_at[at] = now
                 return
 
     def _eventual_reads(self, request: Request) -> Iterator[tuple[str, Params]]:
         with suppress(Malformed):
             for name, read in () if "TransactItems" in request.params else reads_in(request.params):
-                if name in self._tables and not read.get("ConsistentRead"):
+                if name in self.tables and not read.get("ConsistentRead"):
                     yield name, read
 
     def _affected_tables(self, request: Request, cut: Cut) -> Iterator[str]:
@@ -126,6 +117,6 @@ class CutOffStage:
         for name, read in self._eventual_reads(request):
             # A scan, an index and a strong table have no one scope, so any cut affects them.
             parts = [] if "IndexName" in read else [{"Key": key} for key in keys_in(read)] or [read]
-            scopes = {self._scopes.of_read(name, part) for part in parts} or {None}
+            scopes = {self.scopes.of_read(name, part) for part in parts} or {None}
             if cut.quorum or None in scopes or scopes & cut.scopes:
                 yield name

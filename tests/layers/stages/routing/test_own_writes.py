@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 import valkey
 
-import sunward
 from sunward_cli.local.http.messages import HttpResponse
+from tests.layers.stages.routing.lagging import headers
 from tests.support.answers import throttling
 from tests.support.ports import free_port
 from tests.support.tables import by_status, order, query
@@ -25,19 +25,6 @@ WRITES = {
     "batch_write_item": {"RequestItems": {"orders": [{"PutRequest": {"Item": order()}}]}},
     "transact_write_items": {"TransactItems": [{"Put": PUT}]},
 }
-
-
-@pytest.fixture(params=["connected function", "connect"])
-def client(request, world, connect):
-    if request.param == "connect":
-        yield connect(world.urls[::-1], choose="order")
-    else:
-        with closing(world.eu.connected(sunward.client, on_metric=lambda *_: None)) as made:
-            yield made
-
-
-def headers(response):
-    return response["ResponseMetadata"]["HTTPHeaders"]
 
 
 def get(client, *key):

@@ -33,15 +33,6 @@ def world(aws, cache_url, clock):
         yield world
 
 
-@pytest.fixture(params=["connected function", "connect"])
-def client(request, world, connect):
-    if request.param == "connect":
-        yield connect(world.urls[::-1], choose="order")
-    else:
-        with closing(world.eu.connected(sunward.client, on_metric=lambda *_: None)) as made:
-            yield made
-
-
 def reads(client):
     """Each kind of covered read of one order."""
     asked = {"TableName": "orders", "Key": order()}
@@ -303,7 +294,7 @@ class TestSharedCache:
             keys = [key.replace(b":hold", b":forwarded") for key in cache.keys("*:hold")]
             cache.mset(dict.fromkeys(keys, "1"))  # as that release marks
             wait(world, 6)
-            assert not is_cached(world)
+            assert [served(world.eu.get(ADA)) for _ in range(2)] == [(US, "bypass", None)] * 2
             cache.delete(*keys)  # as its markers expire
         assert is_cached(world)
         assert len(world.eu.get(ADAS).json["items"]) == 2
