@@ -56,7 +56,7 @@ class RoutingOptions:
     max_held_writes: Annotated[int, Between(0, 100_000)] = 50
     """How many of a region's requests may wait for an owner at once. Each occupies a function."""
     read_your_writes: Annotated[float, Between(0, 60)] = 5
-    """Seconds after a forwarded write for which reads of its item go to the owner. 0 is off."""
+    """The fewest seconds for which a forwarded write is read back from the owner. 0 is off."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
