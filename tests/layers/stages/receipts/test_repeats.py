@@ -211,6 +211,7 @@ def test_code_with_and_without_receipts_may_share_a_region(world, first_has_rece
 def test_a_full_transaction_keeps_dynamodbs_token(world, actions, stored):
     many = [adding(key=order(number=str(number))) for number in range(actions)]
     assert [code(transact(world.us, *many)) for _ in range(2)] == ["ok", "ok"]
+    assert all(len(params.get("TransactItems", ())) <= 100 for _, params in world.us.wire.calls)
     assert (balances(world.us), len(receipts(world.us))) == ([10] * actions, stored)
 
 

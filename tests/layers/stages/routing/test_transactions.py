@@ -110,7 +110,8 @@ def test_it_waits_for_a_first_attempt_that_is_still_under_way(world):
 
 def test_it_never_goes_to_a_new_owner(world):
     def hand_over(serve):
-        change(world.eu, "force", scopes=["primary"])
+        world.us.gateway = lambda request, serve: serve()  # forcing calls the old owner
+        assert change(world.eu, "force", scopes=["primary"]).status == 200
         world.replicate()
         return serve()
 
