@@ -19,7 +19,8 @@ class Outage:
         self._admin = system.target.admin
         self._timeline = system.timeline
         self._region = region
-        self._fault: int | None = None
+        self._fault = 0
+        """The number of the fault that is in force."""
         self._span = ExitStack()
 
     def __enter__(self) -> Self:
@@ -51,7 +52,7 @@ class Outage:
         if earlier:
             self._mend(earlier)
 
-    def _mend(self, number: int | None) -> None:
+    def _mend(self, number: int) -> None:
         ask_path(self._admin, "DELETE", f"/faults/{number}", None)
 
     def _record(self, state: str) -> None:
