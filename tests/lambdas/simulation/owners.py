@@ -23,12 +23,6 @@ class State(NamedTuple):
         return self.epoch[:2]
 
 
-class Failover(NamedTuple):
-    scope: str
-    to: str
-    at: float
-
-
 def state_in(table, version):
     """The state in a scope's row. None for any other row."""
     item = version.item or {}
@@ -45,7 +39,8 @@ class Owners:
         self._cloud, self._require, self._seen = cloud, require, seen
         self.writing = {}
         """Each scope's state with the highest epoch that lets a region write."""
-        self.failovers = []
+        self.failovers = {}
+        """The region to which each scope has failed over."""
         self.longest_pause = 0
         self.paused_at = {}
         """When each scope that has no writer lost its writer."""
@@ -55,8 +50,8 @@ class Owners:
         """Those that were then forced, and so may have two writers."""
         self.on_pause, self.on_move = [], []
         """Each is called with the last state that let a region write, and the new state."""
-        self._recorded_at = {}
-        """By scope and epoch."""
+        self._recorded = set()
+        """Each scope and epoch. Regions copy each other's states, and a copy is no transition."""
         self._by_term = defaultdict(dict)
         """Each scope's owner in each term. After a force, two terms can each have a writer."""
         self._moved_at = {}
@@ -73,16 +68,13 @@ class Owners:
     def owner(self, scope):
         return self.writing[scope].owner
 
-    def last_beat(self, region):
-        return self._beats[region][-1]
-
     # Rows.
 
     def row_written(self, sender, change):
         if not (new := state_in(change.table, change.new)):
             if change.table == QUORUM:
                 self._beats[sender.region].append(change.new.at)
-        elif (new.scope, new.epoch) not in self._recorded_at:
+        elif (new.scope, new.epoch) not in self._recorded:
             old = state_in(change.table, change.old)
             self._cloud.log(None, sender.region, sender.function, "records", new.table, new.row)
             self._check_transition(sender, old, new)
@@ -116,14 +108,13 @@ class Owners:
         beats, read_at = self._beats[old.owner], sender.scanned_at[QUORUM]
         heard_at = max(beats[bisect(beats, read_at) - 1], old.at)
         self._require(read_at - heard_at >= 15, Promise.SILENCE, heard_at)
-        is_first = all(each.scope != new.scope for each in self.failovers)
-        self._require(is_first, Promise.SELDOM)  # no schedule lasts ten minutes
-        self.failovers.append(Failover(new.scope, new.owner, new.at))
+        self._require(new.scope not in self.failovers, Promise.SELDOM)  # no schedule is that long
+        self.failovers[new.scope] = new.owner
         self._seen["failover"] += 1
 
     def _record(self, state):
         scope, old = state.scope, self.writing.get(state.scope)
-        self._recorded_at[scope, state.epoch] = state.at
+        self._recorded.add((scope, state.epoch))
         if state.successor:
             if old and state.epoch > old.epoch and scope not in self.paused_at:
                 self.paused_at[scope] = state.at

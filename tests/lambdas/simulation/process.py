@@ -27,7 +27,7 @@ class Sender(NamedTuple):
 
 
 class Process:
-    """It is the function's clock too. A fault of the process shows when it wakes from a sleep."""
+    """Serves as the function's clock, and as its context. A fault shows when the process wakes."""
 
     def __init__(self, cloud, region, function, is_old=False):
         self.cloud, self.region, self.function = cloud, region, function
@@ -95,12 +95,9 @@ class Process:
             kinds.update(faults)
         if Kind.MISSING in kinds:
             raise client_error(operation, "ResourceNotFoundException", "No such table.")
-        has_no_quorum = tables[0] == QUORUM and Kind.QUORUM in faults
-        if (
-            has_no_quorum
-            or Kind.TABLE in kinds
-            or (Kind.WRITES in kinds and operation not in _READS)
-        ):
+        is_broken = Kind.TABLE in kinds or (Kind.WRITES in kinds and operation not in _READS)
+        if is_broken or (tables[0] == QUORUM and Kind.QUORUM in faults):
+            # No time is promised for a standby whose control table hangs.
             if tables[0] != CONTROL and self._chance.random() < 0.3:
                 self._time_out(gives_up_at)
             raise client_error(operation, "InternalServerError", "It is broken.", 500)

@@ -27,8 +27,7 @@ class Run:
     def __init__(self, seed, deployed, traces=False):
         """`deployed` keeps each config's tables after its deploy, for later runs to start from."""
         self.chance = random.Random(seed)
-        self.broken = {}
-        """The time and the details of each promise's first breach."""
+        self.broken = set()
         self.seen = Counter()
         self.recoveries = {}
         """The seconds until writes resumed, by the promise that applied."""
@@ -38,7 +37,7 @@ class Run:
 
     def require(self, holds, promise, *details):
         if not holds and promise not in self.broken:
-            self.broken[promise] = (round(wiring.current.cloud.clock.now, 2), *details)
+            self.broken.add(promise)
             wiring.current.cloud.log(None, "BROKEN:", promise, *details)
 
     def begin(self, config, seconds, first_tick=(0, 57), first_release=None, clocks_agree=False):
@@ -120,7 +119,7 @@ class Run:
             self.at(at, self.use, region)
 
     def use(self, region):
-        """Writes a counter, and may read it back."""
+        """Acts as one client: reads strongly, transacts, or adds and may read that back."""
         chance, clients, scope = self.chance, self.clients, self.chance.choice(self.scopes)
         item, roll = clients.counter(scope), chance.random()
         if roll < 0.1:
@@ -169,12 +168,14 @@ class Run:
 
     def settle(self):
         """After `play`, ticks finish what is under way, and then every region can write."""
-        for _ in range(2):
+        old_share = self.cloud.old_share
+        old_share.update({region: 0 for region in old_share if old_share[region] < 1})
+        for _ in range(3):
             for region in self.regions if self.owners.paused_at else ():
-                if self.cloud.old_share[region] < 1:
-                    self.clock.start(wiring.tasks(self.cloud, self.config, region)[0])
+                if not old_share[region]:
+                    tick, *_ = wiring.tasks(self.cloud, self.config, region)
+                    self.clock.start(tick, 30)
             self.clock.run()
-        self.cloud.old_share = {r: share // 1 for r, share in self.cloud.old_share.items()}
         for region in self.regions:
             self.clock.start(partial(self._require_write, region), 6)
         self.play()
@@ -189,9 +190,8 @@ def _cloud(chance, config, offsets, first_release, now):
     cloud.offsets = dict(zip(config.regions, offsets, strict=False))
     for region in config.regions:
         is_old = region == first_release
-        cloud.deploy(
-            wiring.settings_of(config._replace(failover="manual") if is_old else config, region)
-        )
+        its_config = config._replace(failover="manual") if is_old else config
+        cloud.deploy(wiring.settings_of(its_config, region))
         cloud.old_share[region] = int(is_old)
     return cloud
 

@@ -204,7 +204,7 @@ class _Api:
 
 
 def _once(decode):
-    """Decodes each stored row only once, which saves a fifth of the time."""
+    """Decodes each stored row only once, to save time."""
 
     def decoded(row, **options):
         if row.decoded is None:

@@ -18,6 +18,7 @@ from tests.lambdas.simulation.wiring import Config
 
 
 def sick_standbys(run):
+    """Anything fails, but only in the standbys."""
     chance = run.chance
     run.begin(Config(regions(chance), chance.choice(["automatic", "automatic", "manual"])), 45)
     for region in others(run, A):
@@ -45,9 +46,8 @@ def false_alarm(run):
             run.fault(Kind.THROTTLED, A, 0)
         case "blips":
             for at in (0, 22):
-                lose(
-                    run, A, at, chance.uniform(5, 10), [(Kind.API,), (Kind.TABLE,), (Kind.QUORUM,)]
-                )
+                kind = chance.choice([Kind.API, Kind.TABLE, Kind.QUORUM])
+                run.fault(kind, A, at, chance.uniform(5, 10))
             for region in others(run, A):
                 run.set_clock(region, chance.uniform(5, 11))
         case "quorum":
@@ -75,8 +75,8 @@ def lost_owner(run):
     """The owner is lost. Each standby may be behind, or unable to take over."""
     chance = run.chance
     sequel = chance.choice([None] * 12 + ["returns", "is lost too"])
-    limit = chance.choice([20, 60])
-    stalls = [0, 0] if sequel else [chance.choice([0, 0, 12, 12, 30]) for _ in (B, C)]
+    limit = chance.choice([20, 20, 20, 60])  # the default takes longer to exceed
+    stalls = [0 if sequel else chance.choice([0, 0, 0, 12, 12, limit + 10]) for _ in (B, C)]
     lost_at = max(stalls) + chance.uniform(3, 6)
     places, homes = chance.choice([REGIONS, regions(chance)]), chance.choice([0, 0, 0, 3])
     config = Config(places, "automatic", homes, max_failover_lag=limit)
@@ -91,9 +91,8 @@ def lost_owner(run):
     if sequel == "returns":
         run.at(lost_at + 55, wiring.follow_a_schedule, run.cloud, run.owners.owner, A)
     elif sequel:
-        run.at(
-            lost_at + 50, lambda: run.fault(Kind.API, run.owners.owner(run.scopes[0]), lost_at + 50)
-        )
+        at = lost_at + 50
+        run.at(at, lambda: run.fault(Kind.API, run.owners.owner(run.scopes[0]), at))
     run.play()
     _check_choice(run, behind, able)
 
@@ -108,7 +107,7 @@ def _trouble_standbys(run, lost_at, behind, may_lose_one):
             run.fault(Kind.SATURATED, sick, 0)
         else:
             lose(run, sick, lost_at + chance.uniform(-3, 12), among=[*LOSSES, (Kind.WATCHER,)])
-    elif chance.random() < 0.1:  # a throttled standby still takes over, but takes no write
+    elif chance.random() < 0.1:  # a standby whose tables are throttled still takes over
         run.fault(Kind.THROTTLED, chance.choice(able), 0, lost_at + 35)
     if chance.random() < 0.3:
         run.cloud.quorum_seconds = 0.15
@@ -166,7 +165,7 @@ def _fail_over(run, lost_at, behind, able, ends=True):
 
 def _check_choice(run, behind, able):
     """`behind` has the seconds for which replication to each standby had been stalled."""
-    for scope, to, _ in run.owners.failovers:
+    for scope, to in run.owners.failovers.items():
         run.require(behind[to] < run.config.max_failover_lag, Promise.MAX_LAG, to)
         run.require(behind[to] <= min(map(behind.get, able)), Promise.FRESHEST, to)
         run.require(run.owners.owner(scope) != A, Promise.NO_FAILBACK)
@@ -174,8 +173,8 @@ def _check_choice(run, behind, able):
 
 def table_behind(run):
     """One table stops reaching one standby, the monitor runs, and then the owner is lost."""
-    chance, lost_at = run.chance, 20
-    run.begin(Config(REGIONS, "automatic"), lost_at + 51, first_tick=(3, 5))
+    chance, lost_at = run.chance, 22
+    run.begin(Config(REGIONS, "automatic"), lost_at + 51, first_tick=(5, 7))
     stale, fresh = chance.sample([B, C], 2)
     table = chance.choice("ab")
     run.fault(Kind.STALL, A, 0, 1000, stale, f"shop-{table}")

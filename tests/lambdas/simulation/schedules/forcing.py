@@ -14,10 +14,8 @@ def returning_owner(run):
     """
     chance = run.chance
     tick = chance.choice([12] * 5 + [60])
-    lost_at, seconds = (
-        chance.uniform(2, tick),
-        tick * chance.choice([1.5, 2, 1.5 * chance.random()]),
-    )
+    lost_at = chance.uniform(2, tick)
+    seconds = tick * chance.choice([1.5, 2, 1.5 * chance.random()])
     back_at, is_long = lost_at + seconds, chance.random() < 0.5
     config = Config(regions(chance), "manual", chance.choice([0, 0, 2]), tick=tick)
     run.begin(config, back_at + (2 * tick + 15 if is_long else 8), clocks_agree=tick < 60)
@@ -68,9 +66,8 @@ def forced_twice(run):
     chance = run.chance
     is_split = chance.random() < 0.3
     failover = chance.choice(["manual"] * 7 + ["automatic"])
-    run.begin(
-        Config(regions(chance), failover, chance.choice([0, 0, 2])), 60, clocks_agree=is_split
-    )
+    config = Config(regions(chance), failover, chance.choice([0, 0, 2]))
+    run.begin(config, 60, clocks_agree=is_split)
     _divide(run, is_split)
     named, spare = {}, chance.sample(NOT_RUNNING, len(run.regions) - 2)
 
@@ -90,8 +87,7 @@ def forced_twice(run):
     run.play()
     run.settle()
     for scope, to in named.items():
-        is_overtaken = any(each.scope == scope for each in run.owners.failovers)
-        if to and not is_overtaken:
+        if to and scope not in run.owners.failovers:
             run.require(run.owners.owner(scope) == to, Promise.LAST_FORCE, scope, to)
 
 
