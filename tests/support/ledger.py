@@ -205,17 +205,21 @@ class Ledger:
         regions = (each.applied_by for each in entries if each.prefix == prefix)
         return [region for region, _ in itertools.groupby(regions)]
 
-    def items_in(self, region):
-        """The region's copy of the table, read without Sunward."""
+    def scan(self, region, table):
+        """The region's copy of a table, read without Sunward."""
         endpoint = self._run.regions[region].env["AWS_ENDPOINT_URL"]
         with closing(boto3.Session().client("dynamodb", region, endpoint_url=endpoint)) as client:
-            table = self._run.config.physical_name(TABLE)
             pages = client.get_paginator("scan").paginate(TableName=table)
-            return {item["id"]["S"]: item for page in pages for item in page["Items"]}
+            return [item for page in pages for item in page["Items"]]
 
-    def missing_from(self, region):
-        """The writes so far, answered or not, that the region's copy does not show."""
-        entries, items = list(self.entries), self.items_in(region)
+    def items_in(self, region):
+        items = self.scan(region, self._run.config.physical_name(TABLE))
+        return {item["id"]["S"]: item for item in items}
+
+    def missing_from(self, region, sent_by):
+        """The writes, answered or not, that were sent by that time and that the region lacks."""
+        entries = [each for each in list(self.entries) if each.began < sent_by]
+        items = self.items_in(region)
         return {each for each in entries if not all(each.times_in(items))}
 
     def audit(self):

@@ -1,5 +1,7 @@
 """Sends requests and commands to a local run."""
 
+import re
+
 import urllib3
 from click.testing import CliRunner
 
@@ -24,6 +26,11 @@ def fault(run, *arguments):
     result = CliRunner().invoke(main, ["fault", "--local", port_of(run), *arguments])
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def numbered_fault(run, *arguments):
+    """Causes a fault, and returns the number with which to mend it."""
+    return re.search(r"fault (\d+),", fault(run, *arguments))[1]
 
 
 def port_of(run):

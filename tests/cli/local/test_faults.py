@@ -16,7 +16,7 @@ from sunward.core import in_a_thread
 from sunward_cli.local.dynamodb import quorum
 from sunward_cli.local.run import LocalRun
 from tests.support.configs import config_from
-from tests.support.local import command, fault, http
+from tests.support.local import command, fault, http, numbered_fault
 from tests.support.waiting import eventually
 
 OWNER, OTHER, WITNESS = "us-east-1", "us-east-2", "us-west-2"
@@ -96,7 +96,7 @@ def test_a_region_that_hangs_answers_nobody_and_applies_nothing(run, dynamodb):
 
 def test_mending_one_outage_leaves_the_other(run):
     fault(run, "down", OTHER)
-    number = fault(run, "hang", OTHER).split()[3].strip(",")
+    number = numbered_fault(run, "hang", OTHER)
     fault(run, "mend", number)
     assert http("GET", f"{run.urls[OTHER]}/health").status == 503
 

@@ -14,7 +14,7 @@ from botocore.exceptions import ConnectionClosedError
 from sunward_cli.local.run import LocalRun
 from tests.support.configs import config_from
 from tests.support.ledger import Ledger, Rest
-from tests.support.local import command, fault, http
+from tests.support.local import command, fault, http, numbered_fault
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -111,7 +111,7 @@ def test_the_fresher_standby_takes_over_from_an_owner_whose_gateway_refuses_ever
             fault(run, "lag", "300", "--region", stale)
             time.sleep(7)  # two heartbeats, which show the lag
             # The stale standby then begins to time the owner's silence first.
-            blip = fault(run, "cut", "--region", fresh).split()[3].strip(",")
+            blip = numbered_fault(run, "cut", "--region", fresh)
             fault(run, "refuse", "403", "--region", OWNER)
             time.sleep(4)
             fault(run, "mend", blip)

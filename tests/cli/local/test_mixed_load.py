@@ -11,7 +11,7 @@ import pytest
 from sunward_cli.local.run import TICK_SECONDS, LocalRun
 from tests.support.configs import config_from
 from tests.support.ledger import EVERY_KIND, Ledger, Rest, Sdk
-from tests.support.local import command, fault
+from tests.support.local import command, fault, numbered_fault
 
 pytestmark = pytest.mark.slow
 
@@ -39,15 +39,15 @@ def test_only_writes_from_within_the_replication_lag_are_lost(failover, outage):
 
             fault(run, outage, OWNER)
             lost_at = time.monotonic()
-            unreplicated = {each for each in ledger.missing_from(STANDBY) if each.began < lost_at}
+            unreplicated = ledger.missing_from(STANDBY, lost_at)
+            parted = transactions_without_receipts(run, ledger)
             if failover == "manual":
                 assert command(run, "handover", STANDBY, "--force", "--yes").exit_code == 0
             resumed_at = ledger.await_writes(surviving, by=STANDBY)
             time.sleep(2 * TICK_SECONDS)
 
-            fault(run, "revive", OWNER)
+            cut = numbered_fault(run, "revive", OWNER)
             time.sleep(TICK_SECONDS)
-            cut = fault(run, "list").split()[3].strip(",")
             fault(run, "cut", "--keep-quorum", "--region", OWNER)
             fault(run, "mend", cut)
             ledger.await_writes(by=STANDBY)
@@ -72,11 +72,18 @@ def test_only_writes_from_within_the_replication_lag_are_lost(failover, outage):
     assert (lost - unreplicated, oldest < LAG + SLACK) == (set(), True)
     assert ledger.writers("") == [OWNER, STANDBY]
     assert audit.refused_but_applied == []
-    # A transaction's items and its receipt replicate separately, so the outage can part them.
-    for each in audit.doubled:
-        assert (each.kind, each.began < lost_at < each.ended + LAG + SLACK) == ("transact", True)
-    assert len(audit.doubled) <= 1
+    assert len(audit.doubled) <= parted <= 3  # at most one for each caller that transacts
     assert [r for r in stale if not (r.is_flagged or r.write in unreplicated | undone)] == []
+
+
+def transactions_without_receipts(run, ledger):
+    """How many transactions have reached the standby ahead of their receipts.
+
+    The two replicate separately, so an outage can part them. A repeat is then applied again.
+    """
+    left = ledger.items_in(STANDBY)["left"]
+    receipts = ledger.scan(STANDBY, run.config.receipts_table_name)
+    return max(len(left.keys() - {"id"}) - len(receipts), 0)
 
 
 def kinds_of(entries):

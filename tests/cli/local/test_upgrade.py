@@ -1,7 +1,7 @@
 """Upgrading a running system from the latest release, one region at a time, under load.
 
 The old regions' functions run that release's own code, which is taken from git. Three cases run by
-default. Set UPGRADE_MATRIX=1 to run them all, which takes about 20 minutes.
+default. Set UPGRADE_MATRIX=1 to run them all, which takes about 15 minutes.
 """
 
 import io
@@ -191,8 +191,7 @@ def test_an_owner_that_is_lost_between_two_deploys_fails_over(release, tmp_path,
         with system.ledger.running() as ledger:
             system.upgrade(early).close()
             fault(system.run, "down", FIRST)
-            lost_at = time.monotonic()
-            unreplicated = {each for each in ledger.missing_from(SECOND) if each.began < lost_at}
+            unreplicated = ledger.missing_from(SECOND, time.monotonic())
             system.await_owner(SECOND, [system.ways[SECOND]])
             fault(system.run, "mend")
             system.await_owner(SECOND)
