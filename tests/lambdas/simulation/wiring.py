@@ -22,7 +22,7 @@ from sunward.config.schema import settings_json
 from sunward.core import Reply, concurrency, sockets
 from sunward.ownership import Move, RowChanged, rows, view
 from sunward.ownership.handover import SuccessorNotReady
-from sunward.protocol import ApiClient, Function, Route
+from sunward.protocol import WATCH_OVERTIME, ApiClient, Function, Route
 from sunward.runtime import EmbeddedMetrics, PipelineBuilder
 from sunward.runtime.settings import Variable, parse_settings
 from sunward.stages.cache import Store
@@ -132,11 +132,13 @@ def command(cloud, region, route, **document):
 
 def build(process):
     settings = process.cloud.settings[process.region]
-    handle = _HANDLERS[process.function].build(settings, _Session(process), process).handle
+    built = _HANDLERS[process.function].build(settings, _Session(process), process)
 
     def handler(event, context):
         try:
-            return handle(event, context)
+            if "seconds" in event:  # the end of a watcher's run, which may still go into overtime
+                return built.new_watcher().run(event["seconds"], WATCH_OVERTIME)
+            return built.handle(event, context)
         except (ClientError, BotoCoreError, RowChanged) as error:  # Lambda reports a failure
             process.cloud.log(process, "failed", repr(error))
             raise Crash from error
