@@ -13,7 +13,8 @@ STATES = [MANUAL._replace(automatic=on, **each) for on in (False, True) for each
 
 def apply(function, state):
     names = list(inspect.signature(function).parameters)[1:]
-    return function(state, *(1 if name in ("now", "replication_wait") else "b" for name in names))
+    numbers = "now", "replication_wait", "least_term"
+    return function(state, *(1 if name in numbers else "b" for name in names))
 
 
 def test_each_arrow_is_a_transition_and_each_transition_is_drawn(pytestconfig):
