@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.answers import error
 from tests.support.world import DOWN, EU, US, change, claim
 
 
@@ -26,6 +27,16 @@ def outcome(world, *failing_paths):
 def test_an_owner_that_can_write_keeps_the_scope(stalled):
     state = outcome(stalled, "/compare")
     assert (state["owner"], "could not be read" in state["abandoned"]) == (US, True)
+
+
+def test_an_owner_that_fails_only_a_few_probes_keeps_the_scope(stalled):
+    failures = iter([True] * 5)
+    stalled.us.wire.intercept = lambda name, params: (
+        (name, params.get("TableName")) == ("PutItem", "shop-orders")
+        and next(failures, False)
+        and error("InternalServerError", 500)
+    )
+    assert outcome(stalled, "/compare")["owner"] == US
 
 
 def test_an_owner_that_is_broken_lets_go_and_names_the_tables(stalled):

@@ -15,6 +15,7 @@ CONFIRM_SECONDS = 12
 API Gateway waits 29 s, which must also cover a comparison of items and a cold start.
 """
 
+_BROKEN_SECONDS = 5
 _POLL_SECONDS = 0.4
 
 
@@ -54,9 +55,17 @@ class Evidence:
             raise SuccessorNotReady(answer.cause)
 
     def is_owner_broken(self, view: View) -> bool:
-        """Whether this region's own API fails its probe."""
-        address = view.addresses.get(self.store.region)
-        return not address or bool(self.peers.write_fault(self.store.region, address.url))
+        """Whether this region's own API fails every probe for `_BROKEN_SECONDS`.
+
+        A broken owner hands over without a comparison, so a few unlucky probes must not count.
+        """
+        region, clock = self.store.region, self.store.clock
+        deadline = clock.monotonic() + _BROKEN_SECONDS
+        while self.peers.write_fault(region, view.addresses[region].url):
+            if clock.monotonic() >= deadline:
+                return True
+            clock.sleep(_POLL_SECONDS)
+        return False
 
     def confirm(self, view: View, scopes: Collection[str], successor: str) -> Confirmation:
         """Raise each scope's epoch, and wait until the successor's control table shows the change.
