@@ -66,12 +66,11 @@ def force(
     if lost := [s for s in scopes if not (state := after.scopes[s]) or state.owner != to]:
         message = f"Another region took {listed(lost)} at the same moment. See `sunward status`."
         raise click.ClickException(message)
-    told = (
-        others if seizes else _those_that_answer(others, partial(_tell, control, _terms([after])))
-    )
     say(f"{to} owns {listed(scopes)}.")
-    if untold := [region for region in others if region not in told]:
-        say(f"{listed(untold)} could not be told. {to} will keep trying.")
+    if not seizes:
+        told = _those_that_answer(list(seen), partial(_tell, control, _terms([after])))
+        if untold := [region for region in others if region not in told]:
+            say(f"{listed(untold)} could not be told. {to} will keep trying.")
     say("Once the old owner is back, `sunward reconcile` lists the writes that were lost.")
     if status.has_schedule:
         say(f"The schedule is paused until a planned handover, even one to {to} itself.")
