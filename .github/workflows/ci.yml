@@ -19,7 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # a test installs Sunward from this repository, which must not be shallow
+          fetch-depth: 0 # tests install Sunward from this repository, and run its latest release
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
