@@ -191,3 +191,9 @@ def change(region, action, **body):
 
 def claim(region, scope="primary"):
     return region.request("GET", "/admin/control/status").json["scopes"][scope]
+
+
+def writer(world, region):
+    """The region that applies a write which is sent to `region`, once its view has expired."""
+    world.skip(2)
+    return region.put("/tables/users/items/ada").headers["Sunward-Region"]

@@ -9,15 +9,21 @@ from botocore.exceptions import ClientError
 from sunward_cli.local.http.messages import HttpResponse
 from sunward_lambdas.handlers import control
 from tests.support.answers import answer
-from tests.support.world import AUTOMATIC, DOWN, EU, STRONG, US, YOUR_REGION, World, change, claim
+from tests.support.world import (
+    AUTOMATIC,
+    DOWN,
+    EU,
+    STRONG,
+    US,
+    YOUR_REGION,
+    World,
+    change,
+    claim,
+    writer,
+)
 
 ADA = "/tables/users/items/ada"
 PRIMARY = {"scopes": ["primary"]}
-
-
-def writer(world, region):
-    world.skip(2)
-    return region.put(ADA).headers["Sunward-Region"]
 
 
 def events(region):

@@ -5,15 +5,10 @@ import pytest
 import sunward
 from tests.support.answers import error
 from tests.support.commands import says
-from tests.support.world import DOWN, EU, US, change, claim
+from tests.support.world import DOWN, EU, US, change, claim, writer
 
 ADA = "/tables/users/items/ada"
 PRIMARY = {"scopes": ["primary"]}
-
-
-def writer(world, region):
-    world.skip(2)
-    return region.put(ADA).headers["Sunward-Region"]
 
 
 def paths(region):

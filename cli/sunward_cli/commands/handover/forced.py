@@ -54,10 +54,7 @@ def force(
         say(f"{to} will take {scope} from {state.owner if state else 'no owner'} by force.")
     states = (status.scopes[scope] for scope in scopes)
     seizes = not status.is_quorum_deleted and all(each and each.can_be_seized for each in states)
-    click.echo(_LOST_WRITES.format(to=to))
-    click.echo(_ONE_WRITER if seizes else _TWO_WRITERS)
-    for lag in _known_lags(status, seen.values()):
-        click.echo(f"  - {lag}")
+    _warn(status, seen.values(), seizes)
     if not yes:
         click.confirm("Force it? (--yes skips this question)", abort=True)
 
@@ -95,14 +92,13 @@ def _tell(control: ControlClient, terms: dict[str, Term], region: str) -> object
     return ask(control.api(region), Route.TELL_TERMS, {"terms": terms_document(terms)})
 
 
-def _known_lags(status: RegionStatus, others: Collection[RegionStatus]) -> list[str]:
-    """What is known of the writes that the new owner lacks, each as a sentence."""
-    to, lags = status.region, status.too_far_behind.items()
-    return [
-        *(f"{to} is {lag:.0f} s behind {owner}." for owner, lag in lags),
-        *(
-            f"Writes to {listed(tables)} in {other.region} were late or missing in {to}."
-            for other in others
-            if (tables := other.behind.get(to))
-        ),
-    ]
+def _warn(status: RegionStatus, others: Collection[RegionStatus], seizes: bool) -> None:
+    """Print the risks of forcing, and what is known of the writes that the new owner lacks."""
+    to = status.region
+    click.echo(_LOST_WRITES.format(to=to))
+    click.echo(_ONE_WRITER if seizes else _TWO_WRITERS)
+    for owner, lag in status.too_far_behind.items():
+        click.echo(f"  - {to} is {lag:.0f} s behind {owner}.")
+    for other in others:
+        if tables := other.behind.get(to):
+            click.echo(f"  - {to} lacks recent writes to {listed(tables)} from {other.region}.")
