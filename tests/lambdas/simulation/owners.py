@@ -131,7 +131,7 @@ class Owners:
             self._seen["switched on" if state.table == QUORUM else "switched off"] += 1
         if old and (old.owner, old.term) != (state.owner, state.term):
             self._moved_at[scope] = state.at
-            self._seen["planned"] += old.term == state.term
+            self._seen["handed over"] += old.term == state.term
             for call in self.on_move:
                 call(old, state)
         pause = state.at - self.paused_at.pop(scope, state.at)

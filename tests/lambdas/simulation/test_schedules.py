@@ -7,7 +7,7 @@ from tests.lambdas.simulation.search import KINDS, Findings, play
 SEEDS = 1000
 
 HAZARDS = (
-    *("planned", "abandoned", "forced", "seized", "failover", "switched on", "switched off"),
+    *("handed over", "abandoned", "forced", "seized", "failover", "switched on", "switched off"),
     *("lost writes", "write by an overruled owner", "repeated transaction"),
     *("fresh read", "flagged read"),
 )
