@@ -60,8 +60,10 @@ class Evidence:
         A broken owner hands over without a comparison, so a few unlucky probes must not count.
         """
         region, clock = self.store.region, self.store.clock
-        deadline = clock.monotonic() + _BROKEN_SECONDS
+        deadline = None
         while self.peers.write_fault(region, view.addresses[region].url):
+            # Count from the end of the first check, since one lost answer could take all the time.
+            deadline = deadline or clock.monotonic() + _BROKEN_SECONDS
             if clock.monotonic() >= deadline:
                 return True
             clock.sleep(_POLL_SECONDS)
