@@ -74,7 +74,7 @@ def test_a_connected_client_writes_straight_to_the_owner(deployed, config):
     assert user.send(passive, "GET", "/bandwidth").status == 200
 
 
-def test_the_minutely_rules_own_inputs_run_a_tick_and_the_monitor(deployed, config):
+def test_the_minutely_rules_own_inputs_run_each_task(deployed, config):
     for region in config.regions:
         rules = deployed.resources(region, "AWS::Events::Rule")
         (rule,) = (name for id, name in rules.items() if "Tick" in id)
@@ -82,8 +82,9 @@ def test_the_minutely_rules_own_inputs_run_a_tick_and_the_monitor(deployed, conf
         results = [
             deployed.invoke(region, each["Arn"], json.loads(each["Input"])) for each in targets
         ]
-        assert results == [{}, {}]
-        assert (region, "monitor") in deployed.control_table(region).rows
+        assert results == [{}, {}, {}]
+        rows = deployed.control_table(region).rows
+        assert ("lags" in rows[region, "terms"], rows[region, "monitor"]["faults"]) == (True, "{}")
 
 
 def test_the_daily_rules_own_inputs_run_without_an_error(deployed, config):
