@@ -77,6 +77,8 @@ class RegionStatus(OwnershipStatus):
     """For each owner that this region is over `max_failover_lag` behind, the lag in seconds."""
     heartbeat_silence: float | None = None
     """Seconds since this region's latest heartbeat. None if it has never had one."""
+    not_giving_terms: list[str] = field(default_factory=list)
+    """The regions that have long given no answer when this region asked for their terms."""
 
     @property
     def silent_regions(self) -> list[str]:
@@ -115,6 +117,7 @@ def region_status(
     is_recent = ages.get((settings.region, RegionRow.MONITOR), 0) <= _STALE_ROW_SECONDS
     owners = {state.owner for state in view.states.values() if state.automatic} - {settings.region}
     lags_behind = {owner: lag_behind(view, owner) for owner in owners}
+    asked = view.unanswered(settings.region)
     return RegionStatus(
         **vars(ownership_status(settings, view, now)),
         silence={key[0]: ages[key] for key in keys if key in ages},
@@ -128,6 +131,7 @@ def region_status(
             if lag > settings.routing.max_failover_lag
         },
         heartbeat_silence=ages.get((settings.region, RegionRow.HEARTBEAT)),
+        not_giving_terms=[peer for peer in asked if now - asked[peer] > _STALE_ROW_SECONDS],
     )
 
 

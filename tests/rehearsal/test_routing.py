@@ -84,7 +84,7 @@ def test_the_minutely_rules_own_inputs_run_each_task(deployed, config):
         ]
         assert results == [{}, {}, {}]
         rows = deployed.control_table(region).rows
-        assert ("lags" in rows[region, "terms"], rows[region, "monitor"]["faults"]) == (True, "{}")
+        assert rows[region, "terms"]["unanswered"] == rows[region, "monitor"]["faults"] == "{}"
 
 
 def test_the_daily_rules_own_inputs_run_without_an_error(deployed, config):

@@ -82,6 +82,11 @@ class View(NamedTuple):
         text = self.rows.get((region, RegionRow.MONITOR), {}).get("behind", "{}")
         return dict(orjson.loads(text))
 
+    def unanswered(self, region: str) -> dict[str, float]:
+        """For each peer that is not giving `region` its terms, the time at which that began."""
+        text = self.rows.get((region, RegionRow.TERMS), {}).get("unanswered", "{}")
+        return dict(orjson.loads(text))
+
     def owned_by(self, region: str) -> dict[str, ScopeState]:
         """The states of the scopes that `region` owns, in any phase."""
         return {scope: state for scope, state in self.states.items() if state.owner == region}

@@ -59,6 +59,18 @@ def test_a_silent_peer_is_asked_every_five_seconds_and_a_well_one_once_a_tick(wo
     assert paths(world.eu).count("/terms") == 1 + 12
 
 
+def test_the_status_names_a_healthy_peer_that_keeps_refusing_to_be_asked(world):
+    refuse(world.eu, "/terms")
+    named = []
+    for _ in range(4):
+        world.us.task("terms")
+        named.append(f"cannot call GET /terms in {EU}" in says(world, "status")[1])
+    assert named == [False, False, False, True]
+    refuse(world.eu)
+    world.us.task("terms")
+    assert "GET /terms" not in says(world, "status")[1]
+
+
 def test_a_peer_whose_replication_is_silent_is_asked_every_five_seconds(world):
     world.skip(100)
     world.us.task("terms")

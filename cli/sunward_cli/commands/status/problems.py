@@ -24,7 +24,7 @@ def problems(report: Mapping[str, Any], statuses: Mapping[str, RegionStatus]) ->
         if state and scope in report["disputed"]:
             yield f"Regions disagree about {scope}. {state.owner} wins once replication arrives."
     for region, status in statuses.items():
-        yield from _of_replication(region, status)
+        yield from _of_replication(region, status, statuses.keys())
         yield from _of_failover(region, status)
     controls, primary = report["routing_controls"], states.get(PRIMARY)
     if controls and controls["error"]:
@@ -99,7 +99,7 @@ def _remedy(state: ScopeState, now: float) -> str:
     return f"It should fail over within 65 s. If it does not: {by_hand}"
 
 
-def _of_replication(region: str, status: RegionStatus) -> Iterator[str]:
+def _of_replication(region: str, status: RegionStatus, answering: Collection[str]) -> Iterator[str]:
     fix = "Check that replica's status and write capacity, and do not force a handover to it."
     for peer, lag in status.replication_lag.items():
         if lag and lag >= LATE_SECONDS:
@@ -108,6 +108,11 @@ def _of_replication(region: str, status: RegionStatus) -> Iterator[str]:
         yield f"Writes to {', '.join(tables)} in {region} were late or missing in {peer}. {fix}"
     for peer in status.silent_regions:
         yield f"Nothing has replicated from {peer} to {region} for {status.silence[peer]:.0f} s."
+    for peer in sorted(set(status.not_giving_terms).intersection(answering)):
+        yield (
+            f"{region} cannot call GET /terms in {peer}, so it may hear of a forced handover only "
+            f"by replication. Upgrade {peer}, or allow that call."
+        )
 
 
 def _of_failover(region: str, status: RegionStatus) -> Iterator[str]:

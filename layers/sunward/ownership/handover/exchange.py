@@ -62,7 +62,10 @@ class TermExchange:
         answers = ask_each(self.peers, view, self.other_regions)
         self.record(highest(*(answer.terms for answer in answers.values() if answer)))
         lags = orjson.dumps(self._lags(view, answers, began)).decode()
-        self._control.put_row(RegionRow.TERMS, {"at": began, "lags": lags})
+        since = view.unanswered(self.store.region)
+        silent = {peer: since.get(peer, began) for peer in answers if not answers[peer]}
+        row = {"at": began, "lags": lags, "unanswered": orjson.dumps(silent).decode()}
+        self._control.put_row(RegionRow.TERMS, row)
         return answers
 
     def tell(self, answers: Answers) -> None:
