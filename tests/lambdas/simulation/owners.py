@@ -72,7 +72,8 @@ class Owners:
 
     def row_written(self, sender, change):
         if not (new := state_in(change.table, change.new)):
-            if change.table == QUORUM:
+            # A first attempt that lands after its repeat changes nothing, and is no new heartbeat.
+            if change.table == QUORUM and change.new.item != change.old.item:
                 self._beats[sender.region].append(change.new.at)
         elif (new.scope, new.epoch) not in self._recorded:
             old = state_in(change.table, change.old)
