@@ -72,6 +72,16 @@ SUPPRESSIONS = [
         "Another region's API id is made by its own deploy.",
     ),
     Suppression(
+        r"IAM5\[Resource::.*:execute-api:.*:\*/v1/(GET/terms|POST/admin/control/terms)\]",
+        "(Api|Admin|(Control|Invalidator)/Handler)/Role/",
+        "Another region's API id is made by its own deploy.",
+    ),
+    Suppression(
+        r"IAM5\[Resource::.*:execute-api:.*:\*/v1/POST/terms/check\]",
+        "(Api|Admin|Invalidator/Handler)/Role/",
+        "The roles are made before this region's API. The route believes nothing that it is sent.",
+    ),
+    Suppression(
         r"IAM5\[Resource::.*:execute-api:.*\]",
         "SignIn/Lent/",
         "Paths hold keys. Each session's own policy narrows the role to one API.",

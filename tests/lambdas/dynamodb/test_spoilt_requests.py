@@ -42,7 +42,9 @@ def requests():
 
 
 def refuse(_, params):
-    return params.get("TableName") != "shop.control" and error("ValidationException")
+    """Refuses all but Sunward's own reads. A region that fails its health check gets no write."""
+    is_own = params.get("TableName") == "shop.control" or "sunward-health" in str(params)
+    return not is_own and error("ValidationException")
 
 
 @pytest.fixture

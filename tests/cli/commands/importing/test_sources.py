@@ -61,7 +61,7 @@ def test_it_deploys_unchanged_and_names_what_it_left_out(run, config, tmp_path):
     result = run(DESCRIBED, MODEL, config=config)
     deployment = Deployment(appended(result, TWO_REGIONS), tmp_path / "out")
     assert (len(deployment.data.all("DynamoDB::GlobalTable")), complaints(deployment.data)) == (
-        4,
+        5,
         [],
     )
     for left_out in ("its KMS key", "StreamSpecification", "TableData", "any time to live"):

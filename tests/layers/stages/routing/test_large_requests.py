@@ -66,7 +66,8 @@ def test_a_transaction_of_4_mb_is_written_and_read(world, passive, value):
     passive.transact_write_items(
         TransactItems=[{"Put": {"TableName": "users", "Item": each}} for each in items]
     )
-    assert [each["Put"]["Item"] for each in received[0]["TransactItems"]] == items
+    *puts_sent, receipt = (each["Put"] for each in received[0]["TransactItems"])
+    assert ([put["Item"] for put in puts_sent], receipt["TableName"]) == (items, "shop.receipts")
     gets = [{"Get": {"TableName": "users", "Key": {"customerId": e["customerId"]}}} for e in items]
     assert passive.transact_get_items(TransactItems=gets)["Responses"] == found["Responses"]
 
