@@ -70,11 +70,13 @@ class Driver:
         probe = self.settings.probe_function or None
         control, failover = self.store.control, self.settings.routing.failover
         view, region, now = control.read(), self.settings.region, self.clock.time()
-        before = view.addresses.get(region)
-        upgraded_at = None if not before else before.upgraded_at if before.has_heartbeat else now
-        control.announce(Address(url, arn, failover, probe, True, upgraded_at))
+        upgraded_at = None
+        if before := view.addresses.get(region):
+            upgraded_at = before.upgraded_at if before.has_heartbeat else now
+        address = Address(url, arn, failover, probe, has_heartbeat=True, upgraded_at=upgraded_at)
+        control.announce(address)
         # Without this row, writes could not tell if the region went down before its first tick.
-        if self._forwards and (region, RegionRow.TERMS) not in view.rows:
+        if self.settings.forwards and (region, RegionRow.TERMS) not in view.rows:
             control.put_row(RegionRow.TERMS, {"at": now})
         if self.settings.region == self.settings.data_region:
             self.store.seed(self.settings.routing.first_owners)
@@ -136,10 +138,6 @@ class Driver:
         self.meter("OwnedScopes", len(view.owned_by(self.settings.region)), {})
         if self.steering and view.owner(PRIMARY) == self.settings.region:
             self.steering.take_if_due(view)
-
-    @property
-    def _forwards(self) -> bool:
-        return self.settings.routing.enforced and bool(self.settings.other_regions)
 
     def _replication_wait(self, successor: str) -> float:
         """The seconds to wait for replication. Raises `SuccessorNotReady` if that is too long."""

@@ -60,17 +60,9 @@ def _cache_state(store: Store | None, call: Call) -> Answer:
     """
     state = None
     if store and (cache := call.settings.cache):
-        is_ok = _answers(store, cache.timeout) or _answers(store, cache.timeout)
+        is_ok = store.answers_within(cache.timeout) or store.answers_within(cache.timeout)
         state = "ok" if is_ok else "unreachable"
     return call.answer(200, orjson.dumps({"engine": call.settings.engine, "state": state}))
-
-
-def _answers(store: Store, seconds: float) -> bool:
-    try:
-        store.ping(seconds)
-    except CacheUnreachable:
-        return False
-    return True
 
 
 def _flush(store: Store | None, call: Call) -> Answer:

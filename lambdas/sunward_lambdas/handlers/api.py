@@ -100,16 +100,7 @@ def _required_cache(opened: OpenCache | None) -> Callable[[], bool] | None:
     """A check of the cache, if it is a Valkey without which writes are refused."""
     if not (isinstance(opened, ValkeyCache) and opened.options.required_for_writes):
         return None
-    from sunward.stages.cache import CacheUnreachable
-
-    def answers() -> bool:
-        try:
-            opened.store.ping(opened.options.timeout)
-        except CacheUnreachable:
-            return False
-        return True
-
-    return answers
+    return partial(opened.store.answers_within, opened.options.timeout)
 
 
 def _comparer(

@@ -16,9 +16,10 @@ from sunward.ownership.timing import ASK_SECONDS, VIEW_SECONDS
 from sunward.ownership.view import View
 
 _DOWN_TICKS = 1.4
-"""The age of the row, in ticks, that shows an outage.
+"""The age, in ticks, at which this region's `terms` row shows that the region has been down.
 
-The promise covers an outage of 90 s, or 1.5 ticks. The difference allows for skewed clocks.
+A region that was down for 90 s, or 1.5 ticks, must ask before it writes. This limit is a little
+lower, because the clock that wrote the row may be ahead of the clock that reads it.
 """
 _KEEP_SECONDS = 5
 """How long a function instance relies on the answers that one of its writes got."""
@@ -92,7 +93,7 @@ class Fence:
         return not since or since.seconds >= min(_KEEP_SECONDS, self.tick_seconds)
 
     def _ask(self, view: View) -> None:
-        """Learn the peers' terms. Silence is no objection: a lost standby must not stop writes."""
+        """Learn the peers' terms. A silent peer is ignored: a lost standby stops no write."""
         deadline = self._clock.monotonic() + ASK_SECONDS
         answers = ask_each(self.peers, view, self.other_regions).values()
         self._terms = highest(self._terms, *(answer.terms for answer in answers if answer))

@@ -12,7 +12,7 @@ from sunward.ownership.view import View
 _LATE_TICKS = 1.5
 """The age, in ticks, at which a row that each tick writes shows that something has stopped."""
 _LEAST_SILENCE = 10
-"""Keeps a local run's short ticks from making an ordinary lag look like a cut."""
+"""The fewest seconds that count as silence. 1.5 of a local run's ticks is an ordinary lag."""
 _RECENT_SECONDS = 30
 
 

@@ -54,7 +54,7 @@ class Address(NamedTuple):
     has_heartbeat: bool = False
     """Whether the region's watcher knows `Heartbeat` rows. That of release 0.2.0 does not."""
     upgraded_at: float | None = None
-    """When the region's deploy replaced a watcher that did not."""
+    """When the region's deploy replaced a watcher of release 0.2.0."""
 
 
 class Heartbeat(NamedTuple):

@@ -103,8 +103,7 @@ def open_recent_writes(
     settings: Settings, opened: OpenCache | None, clock: Clock
 ) -> "RecentWrites | None":
     """The record of recently written keys. None if there are no handovers, or no Valkey."""
-    has_handovers = settings.routing.enforced and settings.other_regions
-    if not (has_handovers and isinstance(opened, ValkeyCache)):
+    if not (settings.forwards and isinstance(opened, ValkeyCache)):
         return None
     from sunward.stages.cache import RecentWrites
 

@@ -114,6 +114,11 @@ class Settings(NamedTuple):
         return [region for region in self.regions if region != self.region]
 
     @property
+    def forwards(self) -> bool:
+        """Whether a write may have its owner in another region."""
+        return self.routing.enforced and bool(self.other_regions)
+
+    @property
     def eventual_tables(self) -> dict[str, Table]:
         """The tables that are not strong. They replicate in the background, and may have owners."""
         return {name: table for name, table in self.tables.items() if not table.is_strong}
@@ -135,7 +140,7 @@ class Settings(NamedTuple):
     @property
     def read_your_writes(self) -> float:
         """Seconds for which reads follow a forwarded write to the owner. 0 if none is forwarded."""
-        return self.routing.read_your_writes if self.routing.enforced and self.other_regions else 0
+        return self.routing.read_your_writes if self.forwards else 0
 
     @property
     def engine(self) -> Engine:

@@ -25,7 +25,7 @@ from sunward.ownership import (
 _POLL_SECONDS = 5
 """The time between rounds while a peer, or replication with it, is silent."""
 _TELL_SECONDS = 4
-"""Longer than for asking, because a control function is more often cold than an API function."""
+"""How long to wait for a peer to record terms. Its control function may need a cold start."""
 _TRIES = 3
 
 Answers = Mapping[str, PeerTerms | None]
@@ -57,7 +57,7 @@ class TermExchange:
             self._clock.sleep(max(next_round - self._clock.monotonic(), 0))
 
     def ask(self) -> Answers:
-        """Record every higher term that a peer knows of, and then write the row that says so."""
+        """Ask the peers, record each higher term, and then write this region's `terms` row."""
         view, began = self._control.read(), self._clock.time()
         answers = ask_each(self.peers, view, self.other_regions)
         self.record(highest(*(answer.terms for answer in answers.values() if answer)))
@@ -86,7 +86,9 @@ class TermExchange:
 
     def record(self, terms: Mapping[str, Term]) -> None:
         """Write each term that is news to this region's own row. Raises `RowChanged`."""
-        for _ in range(_TRIES if terms else 0):
+        if not terms:
+            return
+        for _ in range(_TRIES):
             view = self._control.read()
             news = {
                 scope: term.first_state
@@ -95,8 +97,7 @@ class TermExchange:
             }
             if len(self.store.record_each(view, news)) == len(news):
                 return
-        if terms:
-            raise RowChanged
+        raise RowChanged
 
     def _lags(self, view: View, answers: Answers, now: float) -> dict[str, float]:
         """For each peer that lacks this region's previous row, the most that it can be behind."""

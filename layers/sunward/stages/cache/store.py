@@ -197,9 +197,14 @@ class Store:
         pattern = starting_with(self.keys.prefix(arn_prefix))
         return self.connection.delete_matching(pattern, deadline)
 
-    def ping(self, seconds: float) -> None:
-        with until(self._clock.monotonic() + seconds, self._clock):
-            self.connection.run([("GET", self.keys.prefix("probe"))], math.inf)
+    def answers_within(self, seconds: float) -> bool:
+        """Whether the cache answers one read in this time."""
+        try:
+            with until(self._clock.monotonic() + seconds, self._clock):
+                self.connection.run([("GET", self.keys.prefix("probe"))], math.inf)
+        except CacheUnreachable:
+            return False
+        return True
 
     def close(self) -> None:
         if self._hot_keys:
